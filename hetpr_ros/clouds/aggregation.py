@@ -1,0 +1,71 @@
+"""Consecutive frames, merged into one cropped and downsampled cloud."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..kernels import Array, kernel
+from ..settings import Settings
+from .scan import Scan
+from .trajectory import Trajectory
+from .transforms import inverse, transform
+from .voxels import downsample
+
+LIVOX_FRAMES = 20
+DESKEW_STEPS = 8  # poses across a sweep; points between them are interpolated linearly
+
+
+@dataclass(frozen=True)
+class Submap:
+    """A window of frames in its anchor frame's coordinates."""
+
+    stamp_ns: int
+    points: Array
+    T_odom_sensor: Array | None = None
+
+
+def window_size(scan: Scan, settings: Settings) -> int:
+    return settings.aggregate or (LIVOX_FRAMES if scan.livox else 1)
+
+
+def anchor_of(window: Sequence[Scan], settings: Settings) -> Scan:
+    return window[0] if settings.anchor == "first" else window[-1]
+
+
+def aggregate(window: Sequence[Scan], odometry: Trajectory | None, settings: Settings) -> Submap:
+    """Merge a window into its anchor frame. Without odometry the frames are stacked as they are."""
+    stamp_ns = anchor_of(window, settings).stamp_ns
+    if odometry is None:
+        T_odom_anchor = None
+        parts = [scan.points() for scan in window]
+    else:
+        T_odom_anchor = odometry.at(stamp_ns)
+        parts = [moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window]
+    points = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    return Submap(stamp_ns, downsample(points, settings.voxel, settings.max_range), T_odom_anchor)
+
+
+def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, deskew: bool) -> Array:
+    """Return a scan's points in another frame, each moved by the pose at its own time if that is known."""
+    points, seconds = scan.timed_points() if deskew else (scan.points(), None)
+    if seconds is None:
+        return transform(T_target_odom @ odometry.at(scan.stamp_ns), points)
+    knots = np.linspace(seconds.min(), seconds.max(), DESKEW_STEPS + 1)
+    poses = T_target_odom @ odometry.at(scan.stamp_ns + (knots * 1e9).astype(np.int64))
+    _deskew(points, seconds, knots, poses.astype(np.float32))
+    return points
+
+
+@kernel
+def _deskew(points: Array, seconds: Array, knots: Array, poses: Array) -> None:
+    rate = DESKEW_STEPS / max(knots[-1] - knots[0], 1e-9)
+    for i in range(len(points)):
+        position = (seconds[i] - knots[0]) * rate
+        k = min(max(int(position), 0), DESKEW_STEPS - 1)
+        share = np.float32(position - k)
+        x, y, z = points[i, 0], points[i, 1], points[i, 2]
+        for a in range(3):
+            early = poses[k, a, 0] * x + poses[k, a, 1] * y + poses[k, a, 2] * z + poses[k, a, 3]
+            late = poses[k + 1, a, 0] * x + poses[k + 1, a, 1] * y + poses[k + 1, a, 2] * z + poses[k + 1, a, 3]
+            points[i, a] = early + share * (late - early)

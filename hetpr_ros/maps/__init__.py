@@ -1,0 +1,1 @@
+"""The map file: its container, its contents and its builders."""

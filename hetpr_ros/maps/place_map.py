@@ -1,0 +1,111 @@
+"""An open map: places with their poses and clouds, and the fused surfaces around them."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from ..clouds.levelling import Surfaces, View
+from ..clouds.transforms import inverse, rigid
+from ..clouds.visibility import visible
+from ..clouds.voxels import downsample
+from ..errors import HetprError
+from ..kernels import Array
+from ..progress import progress
+from ..settings import Settings
+from .container import Reader
+from .packing import CloudReader
+
+STRETCH = 50.0  # metres of path, each way, whose frames make up a place's surroundings
+NO_STAMP = -1
+
+
+class Map:
+    """A map file, opened through memory mapping. All poses are float64 and in the map frame."""
+
+    def __init__(self, path: str | Path, reader: Reader | None = None) -> None:
+        self.path = Path(path)
+        if reader is None:
+            if not self.path.is_file():
+                raise HetprError(f"no map at {self.path}; build one with `hetpr build-map BAG -o {self.path}`")
+            with self.path.open("rb") as file:
+                reader = Reader(file, str(self.path))
+        self.reader = reader
+        self.header = reader.header
+        if "id" not in self.header:
+            raise HetprError(f"{self.path} holds descriptors only; give the map that lies beside it")
+        places, patches = reader.series("places/"), reader.series("patches/")
+        self.poses: Array = places["poses"][0]
+        self.stamps_ns: Array = places["stamps"][0]
+        self.along: Array = places["along"][0]  # metres of path before each place; all 0 in a cloud's map
+        self.route: Array = places["route"][0]  # the position of every frame
+        self._patch_bounds: Array = patches["bounds"][0]  # origin x, y, z, radius, first and last `along`
+        self._patches = CloudReader(reader, "patches")
+        self._clouds = CloudReader(reader, "places") if "points" in places else None
+
+    def __len__(self) -> int:
+        return len(self.poses)
+
+    @property
+    def up(self) -> Array:
+        """The direction against gravity, as the map's surfaces give it."""
+        return np.array(self.header["up"])
+
+    @property
+    def scale(self) -> float:
+        """The size of the scene relative to a street, by which cells and tolerances shrink indoors."""
+        return float(self.header["scale"])
+
+    @cached_property
+    def positions(self) -> Array:
+        return np.ascontiguousarray(self.poses[:, :3, 3])
+
+    def stamp_of(self, place: int) -> int | None:
+        return None if self.stamps_ns[place] == NO_STAMP else int(self.stamps_ns[place])
+
+    def nearest_place(self, position: Array) -> int:
+        offsets = self.positions - position
+        return int(np.einsum("ij,ij->i", offsets, offsets).argmin())
+
+    def cloud(self, place: int, settings: Settings) -> Array:
+        """Return a place's cloud in its sensor's frame, as a query with these settings would be.
+
+        Where they ask for more frames than the map's windows had, neighbouring places stand in for them.
+        A map made from one cloud gives what can be seen from the place.
+        """
+        if self._clouds is None:
+            points = visible(self.surroundings(place, self.poses[place], settings.max_range))
+        else:
+            extra = max(settings.aggregate - self.header["aggregate"], 0) * len(self) / len(self.route)
+            step = 1 if settings.anchor == "first" else -1
+            others = range(place, place + step * (round(extra) + 1), step)
+            T_place_map = inverse(self.poses[place])
+            points = np.concatenate(
+                [self._clouds.read(i, T_place_map @ self.poses[i]) for i in others if 0 <= i < len(self)]
+            )
+        return downsample(points, settings.voxel, settings.max_range)
+
+    def view(self, place: int, settings: Settings) -> tuple[View, Array]:
+        """Return a place's levelled cloud and the pose of its level frame."""
+        points = self.cloud(place, settings)
+        level = Surfaces(points).level_near(self.up @ self.poses[place, :3, :3]) if settings.levelled else None
+        view = View.of(points, level)
+        return view, self.poses[place] @ inverse(view.T_level_sensor)
+
+    def views(self, settings: Settings) -> Iterator[tuple[View, Array]]:
+        for place in progress(range(len(self)), "describing places"):
+            yield self.view(place, settings)
+
+    def surroundings(self, place: int, T_map_frame: Array, reach: float) -> Array:
+        """Return the fused surfaces within `reach` of a frame's origin, in that frame: x, y, z and hits.
+
+        Only the place's own stretch of the drive contributes, so that neither another level of a bridge
+        nor the drift between two passes blurs them.
+        """
+        origins, (radii, first, last) = self._patch_bounds[:, :3], self._patch_bounds[:, 3:].T
+        nearby = np.linalg.norm(origins - T_map_frame[:3, 3], axis=1) <= radii + reach
+        nearby &= (first - STRETCH <= self.along[place]) & (self.along[place] <= last + STRETCH)
+        T_frame_map = inverse(T_map_frame)
+        parts = [self._patches.read(i, T_frame_map @ rigid(np.eye(3), origins[i]), reach) for i in np.flatnonzero(nearby)]
+        return np.concatenate([np.empty((0, 4), np.float32), *parts])

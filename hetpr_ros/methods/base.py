@@ -1,0 +1,106 @@
+"""What a method is given, and what it must provide."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from ..clouds.levelling import View
+from ..kernels import Array
+from ..settings import Settings
+
+Index = Mapping[str, Sequence[Array]]
+
+
+class Site(Protocol):
+    """A map, as methods see it. `maps.place_map.Map` documents the members."""
+
+    header: dict[str, Any]
+    along: Array
+
+    @property
+    def positions(self) -> Array: ...
+    @property
+    def up(self) -> Array: ...
+    @property
+    def scale(self) -> float: ...
+    def nearest_place(self, position: Array) -> int: ...
+    def view(self, place: int, settings: Settings) -> tuple[View, Array]: ...
+    def views(self, settings: Settings) -> Iterator[tuple[View, Array]]: ...
+    def surroundings(self, place: int, T_map_frame: Array, reach: float) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Region:
+    """A rough position in the map frame (x, y and optionally z), and how far off it may be."""
+
+    position: Sequence[float]
+    radius: float
+
+    def contains(self, positions: Array, slack: float = 0.0) -> Array:
+        offsets = positions[..., : len(self.position)] - self.position
+        return np.linalg.norm(offsets, axis=-1) <= self.radius + slack
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A place that a query may be at."""
+
+    place: int
+    score: float  # higher is better
+    confident: bool  # whether the method's own threshold accepts it
+    estimate_pose: Callable[[], Array]
+    anchor: int | None = None  # the place whose surroundings matched, if not `place`
+
+    @cached_property
+    def T_map_level(self) -> Array:
+        """The rough pose of the query's level frame, worked out only for candidates that are looked at."""
+        return self.estimate_pose()
+
+
+class Method(ABC):
+    """Describes clouds and owns its index: `build` it once per map, `load` it, then `search` it."""
+
+    name: str
+    slack: float  # metres by which the rough pose of a right candidate may be off
+    # Candidates scoring below this share of the best one's score are not worth registering.
+    rival_share: float = -np.inf
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    @abstractmethod
+    def recipe(self) -> list[Any]:
+        """Return a revision number, raised whenever `build` changes, and the settings that `build` uses."""
+
+    def cloud_recipe(self, site: Site) -> list[Any]:
+        """Return the settings that shape the clouds of a map's places."""
+        settings = self.settings
+        more_frames = settings.aggregate > site.header["aggregate"] and [settings.aggregate, settings.anchor]
+        return [settings.voxel, settings.max_range, settings.levelled, more_frames]
+
+    @abstractmethod
+    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
+        """Yield the index as named arrays. Those with one name form a series."""
+
+    @abstractmethod
+    def load(self, site: Site, index: Index) -> None:
+        """Prepare to search an index."""
+
+    @abstractmethod
+    def describe(self, view: View) -> Any:
+        """Return a cloud's descriptor."""
+
+    @abstractmethod
+    def search(self, descriptor: Any, count: int, region: Region | None = None) -> list[Candidate]:
+        """Return at most `count` candidates, best first."""
+
+
+def smallest(values: Array, count: int) -> Array:
+    """Return the indices of the `count` smallest finite values, in rising order."""
+    chosen = np.argpartition(values, count)[:count] if count < len(values) else np.arange(len(values))
+    chosen = chosen[np.isfinite(values[chosen])]
+    return chosen[np.argsort(values[chosen], kind="stable")]

@@ -1,0 +1,140 @@
+"""Finds the pose first and names the place afterwards, by laying the query over the fused map everywhere.
+
+A narrow LiDAR sees a part of what a panoramic one mapped, so no summary of a whole view can match the
+two. docs/methods.md describes the search.
+"""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...clouds import ground
+from ...clouds.levelling import View
+from ...clouds.transforms import planar, same_pose
+from ...kernels import Array
+from ...progress import progress
+from ..base import Candidate, Index, Method, Region, Site, smallest
+from .fields import BANDS, COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields, P
+from .lanes import LEVELS
+from .sweep import HEADINGS, ORIGIN_BITS, TILES, origin_pairs, refine, scores_at, sweep
+
+SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
+OWN_STRETCH = 30.0  # metres of path within which one tile may serve several places
+RESCANNED, REPEATS = 3, 6  # tiles whose other origins are looked at too, and how many of those
+
+
+class BevSearch(Method):
+    name = "bev_search"
+    slack = 0.0
+    rival_share = 0.7
+
+    def recipe(self) -> list[Any]:
+        return [1, str(P)]
+
+    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
+        sidestep, radius = _extents(site.scale)
+        # Room for the query's reach from the outermost origin, and for refining there.
+        half = COARSE_STEP * (int(REACH / FINE_CELL / COARSE_STEP + radius) + 5)
+        kept = int(1.5 * sidestep / ground.CELL) + 2
+        middle = slice(ground.HALF - kept, ground.HALF + kept + 1)
+        anchors, frames, grounds, block = _tile_anchors(site, sidestep), [], [], []
+        for anchor in progress(anchors, "drawing tiles"):
+            frames.append(site.view(anchor, self.settings)[1])
+            points = site.surroundings(anchor, frames[-1], 1.1 * half * FINE_CELL * site.scale)
+            heights, surface = ground.heights_above_ground(points)
+            fine, coarse = score_fields(points, heights, site.scale, half)
+            grounds.append(surface[middle, middle])
+            block.append(coarse)
+            yield "fine", fine
+            if len(block) == TILES or anchor == anchors[-1]:
+                yield "coarse", np.stack(block + [np.zeros_like(coarse)] * (TILES - len(block)), axis=-1)
+                block = []
+        yield "anchors", np.array(anchors)
+        yield "frames", np.array(frames)
+        yield "grounds", np.array(grounds)
+
+    def load(self, site: Site, index: Index) -> None:
+        self._site, self._fine, self._blocks = site, index["fine"], list(index["coarse"])
+        self._anchors, self._frames, self._grounds = (index[name][0] for name in ("anchors", "frames", "grounds"))
+        self._pairs = origin_pairs(_extents(site.scale)[1])
+        self._origins = (self._pairs[:, None] + [[0, 0], [0, 1]]).reshape(-1, 2)
+
+    def describe(self, view: View) -> Cells | None:
+        return query_cells(view, self._site.scale, self.settings.bev_search.points)
+
+    def search(self, descriptor: Cells | None, count: int, region: Region | None = None) -> list[Candidate]:
+        if descriptor is None:
+            return []
+        refined = [
+            (*refine(self._fine[tile], descriptor.fine, *self._origins[origin], heading), tile)
+            for tile, heading, origin in self._peaks(descriptor.coarse, region)
+        ]
+        found: list[tuple[float, Array, int]] = []
+        for value, yaw, row, column, tile in sorted(refined, reverse=True):
+            x, y = (cells * FINE_CELL * self._site.scale for cells in (row, column))
+            z = ground.ground_at(self._grounds[tile], x, y) + ground.SENSOR_HEIGHT
+            pose = self._frames[tile] @ planar(yaw, x, y, z)
+            if not any(same_pose(pose, other, self._site.scale) for _, other, _ in found):
+                found.append(((value - NEUTRAL) / (LEVELS - 1 - NEUTRAL), pose, tile))
+                if len(found) > count:
+                    break
+        runner_up = found[1][0] if len(found) > 1 else 0.0
+        return [
+            Candidate(
+                self._site.nearest_place(pose[:3, 3]),
+                score,
+                score - runner_up > self.settings.bev_search.min_margin,
+                partial(np.copy, pose),
+                int(self._anchors[tile]),
+            )
+            for score, pose, tile in found[:count]
+        ]
+
+    def _peaks(self, cells: Array, region: Region | None) -> list[tuple[int, int, int]]:
+        """Return tile, heading and origin of the best coarse poses."""
+        wanted = np.ones(len(self._frames), bool)
+        if region:
+            wanted = region.contains(self._frames[:, :3, 3], 1.5 * SIDESTEP)
+        best = np.zeros((HEADINGS, len(self._blocks) * TILES), np.uint32)
+        for block in np.unique(np.flatnonzero(wanted) // TILES):
+            best[:, block * TILES :][:, :TILES] = sweep(self._blocks[block], cells, self._pairs)
+        best = best[:, : len(wanted)] * wanted
+        headings, tiles = np.nonzero((best > np.roll(best, 1, axis=0)) & (best >= np.roll(best, -1, axis=0)))
+        values = best[headings, tiles].astype(np.int64)
+        top = smallest(-values, self.settings.bev_search.peaks)
+        origins = values[top] & ((1 << ORIGIN_BITS) - 1)
+        peaks = list(zip(tiles[top].tolist(), headings[top].tolist(), origins.tolist(), strict=True))
+        # The sweep keeps one origin per tile and heading. Along a row of like buildings that may be the wrong one.
+        for tile, heading, origin in peaks[:RESCANNED]:
+            scores = scores_at(self._blocks[tile // TILES], cells, self._pairs, heading)[:, tile % TILES]
+            for _ in range(REPEATS):
+                scores[np.abs(self._origins - self._origins[origin]).max(axis=1) <= 1] = 0
+                origin = int(scores.argmax())
+                peaks.append((tile, heading, origin))
+        return peaks
+
+
+def _extents(scale: float) -> tuple[float, float]:
+    """Return the metres that a query may be off the path, and a tile's radius in coarse cells."""
+    sidestep = SIDESTEP * min(1.0, 1.5 * scale)
+    return sidestep, np.sqrt(2) * sidestep / (FINE_CELL * COARSE_STEP * scale)
+
+
+def _tile_anchors(site: Site, sidestep: float) -> list[int]:
+    """Choose the places to centre tiles on, so that each place has one nearby, on its level and stretch."""
+    positions, anchors = site.positions, []
+    lacking = np.ones(len(positions), bool)
+
+    def served_by(place: int) -> Array:
+        low, high = np.searchsorted(site.along, site.along[place] + np.array([-OWN_STRETCH, OWN_STRETCH]))
+        offsets = positions[low:high] - positions[place]
+        near = (np.linalg.norm(offsets, axis=1) <= sidestep) & (np.abs(offsets @ site.up) < 1.5)
+        return low + np.flatnonzero(near)
+
+    for place in range(len(positions)):
+        if lacking[place]:
+            anchors.append(int(max(served_by(place), key=lambda other: (lacking[served_by(other)].sum(), other))))
+            lacking[served_by(anchors[-1])] = False
+    return anchors

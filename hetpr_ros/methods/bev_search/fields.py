@@ -1,0 +1,112 @@
+"""Bird's-eye score fields of the map, and the query cells that are laid over them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage
+
+from ...clouds.levelling import View
+from ...clouds.voxels import downsample
+from ...kernels import Array, kernel
+from .lanes import LEVELS, ROWS
+import os
+P = eval(os.environ.get("P", "{}"))
+
+# Lengths on the ground plane are a street's; they shrink with the map's scale. Heights do not.
+FINE_CELL, COARSE_STEP = 0.5, 3  # a coarse cell is this many fine ones
+REACH = P.get("reach", 66.0)  # of the query
+FINE_BLUR, COARSE_BLUR = P.get("fb", 0.4), P.get("cb", 0.9)
+CLUTTER_WINDOW = P.get("cw", 10.0)
+GROUND_TOP = 0.4
+BAND_EDGES = np.array(P.get("bands", [0.6, 2.0, 5.0, 25.0]))  # above the ground
+BANDS = len(BAND_EDGES) - 1
+BAND_OVERLAP = P.get("bo", 0.2)  # the map's bands are this much wider, as a share of the edge's height
+NEUTRAL = P.get("neutral", 6)  # the field's value where nothing is known
+CLUTTER_COST, OPEN_COST = P.get("cc", 0.8), P.get("oc", 0.35)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Rows of x and y, in fine cells from the sensor, and the band. Each length is a multiple of ROWS."""
+
+    coarse: Array
+    fine: Array
+    ground: Array
+
+
+def query_cells(view: View, scale: float, most: int) -> Cells | None:
+    """Return a query's structure and open ground, or None if it shows next to no structure."""
+    heights, xy = view.heights, view.points[:, :2] / np.float32(FINE_CELL * scale)
+    band = np.searchsorted(BAND_EDGES, heights) - 1
+    inside = np.einsum("ij,ij->i", xy, xy) < (REACH / FINE_CELL) ** 2
+    rows = np.column_stack([xy, 8 * band, band]).astype(np.float32)  # z keeps the bands in separate voxels
+    structure = downsample(rows[inside & (band >= 0) & (band < BANDS)], 1.0)
+    if len(structure) < ROWS:
+        return None
+    return Cells(
+        _spread(downsample(structure, COARSE_STEP), most),
+        _spread(structure, P.get("fn", 3) * most),
+        np.zeros((0,3),np.float32),
+    )
+
+
+def _spread(cells: Array, most: int) -> Array:
+    """Return an even sample, ordered so that neighbouring rows read neighbouring memory."""
+    x, y, band = cells[:, 0], cells[:, 1], cells[:, 3]
+    order = np.lexsort((y, x // (4 * COARSE_STEP), band))
+    count = -(-min(len(cells), most) // ROWS) * ROWS
+    return np.ascontiguousarray(cells[order[np.arange(count) * len(cells) // count]][:, [0, 1, 3]])
+
+
+def score_fields(points: Array, heights: Array, scale: float, half: int) -> tuple[Array, Array]:
+    """Return the fine and coarse field of fused points, out to `half` fine cells from the origin.
+
+    A hit in clutter earns little, structure over known open ground costs, and unseen space is neutral.
+    """
+    hits = _hits(points, heights, FINE_CELL * scale, half)
+    ground, bands = hits[0], hits[1:]
+    # What was there only while a few frames passed, such as traffic, has much more ground beneath it.
+    occupied = bands > 0
+    occupied[0] &= bands[0] >= ground / 4
+    open_ground = ndimage.maximum_filter(ground > 0, 3)
+    fields = []
+    for blur, step in ((FINE_BLUR, 1), (COARSE_BLUR, COARSE_STEP)):
+        near = _nearness(occupied, blur / FINE_CELL, step)
+        window = round(CLUTTER_WINDOW / FINE_CELL / step) | 1
+        clutter = ndimage.uniform_filter(near, (1, window, window))
+        value = near - CLUTTER_COST * clutter
+        value[:P.get("ob",2)] -= OPEN_COST * open_ground[::step, ::step] * (1 - near[:P.get("ob",2)])
+        fields.append(np.rint(NEUTRAL + (LEVELS - 1 - NEUTRAL) * value).clip(0, LEVELS - 1).astype(np.uint8))
+    return fields[0], fields[1]
+
+
+@kernel
+def _hits(points: Array, heights: Array, cell: float, half: int) -> Array:
+    side = 2 * half + 1
+    hits = np.zeros((1 + BANDS, side, side), np.float32)
+    for i in range(len(points)):
+        row, column = int(np.floor(points[i, 0] / cell + half + 0.5)), int(np.floor(points[i, 1] / cell + half + 0.5))
+        if 0 <= row < side and 0 <= column < side:
+            hits[0, row, column] += points[i, 3] * (abs(heights[i]) < GROUND_TOP)
+            for band in range(BANDS):
+                low, high = BAND_EDGES[band] * (1 - BAND_OVERLAP), BAND_EDGES[band + 1] * (1 + BAND_OVERLAP)
+                hits[1 + band, row, column] += points[i, 3] * (low < heights[i] < high)
+    return hits
+
+
+@kernel
+def _nearness(occupied: Array, sigma: float, step: int) -> Array:
+    """Return a Gaussian of the distance to the nearest occupied cell, at every `step`th cell."""
+    side, spread = occupied.shape[1], int(2.8 * sigma)
+    falloff = np.exp(-(np.arange(-spread, spread + 1) ** 2) / (2 * sigma**2)).astype(np.float32)
+    near = np.zeros((BANDS, (side - 1) // step + 1, (side - 1) // step + 1), np.float32)
+    for band in range(BANDS):
+        for row in range(side):
+            for column in range(side):
+                if not occupied[band, row, column]:
+                    continue
+                for r in range((max(row - spread, 0) + step - 1) // step, min(row + spread, side - 1) // step + 1):
+                    for c in range((max(column - spread, 0) + step - 1) // step, min(column + spread, side - 1) // step + 1):
+                        value = falloff[r * step - row + spread] * falloff[c * step - column + spread]
+                        near[band, r, c] = max(near[band, r, c], value)
+    return near

@@ -1,0 +1,76 @@
+"""Scoring a query at every pose of every tile, and refining the best."""
+
+import numpy as np
+
+from ...kernels import Array, kernel
+from .fields import COARSE_STEP
+from .lanes import ROWS, add_rows
+
+TILES = 64  # per block; the tile is a coarse field's innermost axis, so one add serves them all
+HEADINGS = 120
+PAIR = 2 * TILES  # two neighbouring origins are added at once
+ORIGIN_BITS = 12
+WINDOW = 8  # fine cells searched along each axis around a coarse peak
+TURNS = np.radians([-1.8, -0.9, 0.0, 0.9, 1.8])
+
+
+def origin_pairs(radius: float) -> Array:
+    """Return row and column of the first of each two neighbouring coarse cells, covering a disc."""
+    pairs = []
+    for row in range(-int(radius + 0.5), int(radius + 0.5) + 1):
+        half = int(np.sqrt((radius + 0.5) ** 2 - row**2))
+        pairs += [(row, column) for column in range(-half, half + 1, 2)]
+    return np.array(pairs, np.int64)
+
+
+@kernel
+def _offsets(cells: Array, yaw: float, step: int, side: int, stride: int, offsets: Array) -> None:
+    """Fill in where each cell falls, from a field's centre, when the query is turned by `yaw`."""
+    cos, sin = np.float32(np.cos(yaw) / step), np.float32(np.sin(yaw) / step)
+    centre = np.float32(side // 2 + 0.5)
+    for i in range(len(cells)):
+        row = np.int32(cos * cells[i, 0] - sin * cells[i, 1] + centre)
+        column = np.int32(sin * cells[i, 0] + cos * cells[i, 1] + centre)
+        offsets[i] = ((np.int32(cells[i, 2]) * side + row) * side + column) * stride
+
+
+@kernel
+def scores_at(block: Array, cells: Array, pairs: Array, heading: int) -> Array:
+    """Return the coarse score of every origin (rows) in every tile of a block (columns)."""
+    side = block.shape[1]
+    offsets, sums = np.empty(len(cells), np.int64), np.zeros((2 * len(pairs), TILES), np.uint16)
+    _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, TILES, offsets)
+    for first in range(0, len(cells), ROWS):
+        for pair in range(len(pairs)):
+            add_rows(sums, pair * PAIR, block, (pairs[pair, 0] * side + pairs[pair, 1]) * TILES, offsets, first, PAIR)
+    return sums
+
+
+@kernel
+def sweep(block: Array, cells: Array, pairs: Array) -> Array:
+    """Return, per heading and tile, the best coarse score with its origin in the low ORIGIN_BITS."""
+    best = np.zeros((HEADINGS, TILES), np.uint32)
+    for heading in range(HEADINGS):
+        sums, top = scores_at(block, cells, pairs, heading), best[heading]
+        for origin in range(len(sums)):
+            for tile in range(TILES):
+                top[tile] = max(top[tile], np.uint32(np.uint32(sums[origin, tile]) << ORIGIN_BITS | origin))
+    return best
+
+
+@kernel
+def refine(field: Array, cells: Array, row: int, column: int, heading: int) -> tuple[float, float, int, int]:
+    """Return the best mean value, yaw, row and column on a fine field, near a coarse pose."""
+    side, offsets = field.shape[1], np.empty(len(cells), np.int64)
+    row, column = row * COARSE_STEP - WINDOW // 2, column * COARSE_STEP - WINDOW // 2
+    best = (-1.0, 0.0, row, column)
+    for turn in TURNS:
+        yaw, sums = 2 * np.pi * heading / HEADINGS + turn, np.zeros((WINDOW, WINDOW), np.uint16)
+        _offsets(cells, yaw, 1, side, 1, offsets)
+        for first in range(0, len(cells), ROWS):
+            for r in range(WINDOW):
+                add_rows(sums, r * WINDOW, field, (row + r) * side + column, offsets, first, WINDOW)
+        peak = sums.argmax()
+        if sums.max() / len(cells) > best[0]:
+            best = (sums.max() / len(cells), yaw, row + peak // WINDOW, column + peak % WINDOW)
+    return best

@@ -1,0 +1,162 @@
+"""Every setting, declared once. Flags, YAML keys and ROS parameters derive from these fields.
+
+This module imports nothing heavy, so that `hetpr --help` stays quick.
+"""
+
+import difflib
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from .errors import HetprError, one_line
+
+METHODS = ("bev_search", "scan_context", "ring_pp")
+
+
+def setting(default: Any, help: str, low: float = 0, high: float = math.inf, choices: tuple = ()) -> Any:
+    """Declare a setting. Numbers must lie between `low` and `high`, and text must be one of `choices`."""
+    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+@dataclass(frozen=True)
+class ScanContextSettings:
+    rings: int = setting(20, "radial bins", 1, 200)
+    sectors: int = setting(60, "azimuth bins", 4, 720)
+    radius: float = setting(80.0, "range that the descriptor covers, m", 1, 1000)
+    height_offset: float = setting(2.0, "added to every height, m", -100, 100)
+    lateral_shift: float = setting(0.0, "also describe places this far to each side, m (2 in SC++)", 0, 20)
+    neighbours: int = setting(10, "nearest ring keys to compare in full", 1)
+    exhaustive: bool = setting(False, "compare with every place at every yaw")
+    min_shared_sectors: int = setting(1, "sectors that both descriptors must have seen", 1)
+    max_distance: float = setting(0.13, "accept below this distance when verification is off", 0, 2)
+
+
+@dataclass(frozen=True)
+class RingSettings:
+    min_z: float = setting(-1.0, "drop points below this height, m", -100, 100)
+    max_z: float = setting(10.0, "drop points above this height, m", -100, 100)
+    shortlist: int = setting(48, "places to score exactly; 0 scores them all")
+    max_distance: float = setting(0.48, "accept below this distance when verification is off", 0, 1)
+
+
+@dataclass(frozen=True)
+class BevSearchSettings:
+    points: int = setting(240, "structure cells of the query in the exhaustive pass", 16, 2000)
+    peaks: int = setting(96, "poses from that pass to refine", 1, 10000)
+    min_margin: float = setting(0.2, "accept above this lead over other poses when verification is off", 0, 1)
+
+
+@dataclass(frozen=True)
+class VerificationSettings:
+    candidates: int = setting(5, "most candidates to register", 1, 100)
+    min_overlap: float = setting(0.5, "share of the query's structure that must lie on the map's", 0, 1)
+    min_constraint: float = setting(0.1, "share of that overlap which any slide or turn must lose", 0, 1)
+    min_margin: float = setting(0.15, "relative lead over the best other place", 0, 1)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Settings of the whole pipeline. Invalid values are refused on construction."""
+
+    method: str = setting(METHODS[0], "place recognition method", choices=METHODS)
+    aggregate: int = setting(0, "frames per cloud; 0 means 20 for Livox and 1 otherwise", 0, 1000)
+    anchor: str = setting("newest", "frame that a window is moved into", choices=("newest", "first"))
+    deskew: bool = setting(True, "undo motion during a sweep, where points carry times")
+    max_range: float = setting(100.0, "crop clouds to this range, m", 1, 1000)
+    voxel: float = setting(0.2, "downsample clouds to this voxel size, m", 0.01, 5)
+    level: str = setting(
+        "auto",
+        "find the ground and turn clouds upright; auto does, unless a published method runs unverified",
+        choices=("auto", "always", "never"),
+    )
+    verify: bool = setting(True, "register candidates and accept only a certain answer")
+    verification: VerificationSettings = VerificationSettings()
+    bev_search: BevSearchSettings = BevSearchSettings()
+    scan_context: ScanContextSettings = ScanContextSettings()
+    ring_pp: RingSettings = RingSettings()
+
+    def __post_init__(self) -> None:
+        for name, declaration, value in walk(self):
+            _check(name, declaration, value)
+        if self.ring_pp.min_z >= self.ring_pp.max_z:
+            raise HetprError("ring_pp.min_z must be below ring_pp.max_z")
+
+    @property
+    def levelled(self) -> bool:
+        as_published = not self.verify and self.method != "bev_search"
+        return self.level == "always" or (self.level == "auto" and not as_published)
+
+    def flat(self) -> dict[str, Any]:
+        """Return all values by dotted name."""
+        return {name: value for name, _, value in walk(self)}
+
+    def updated(self, changes: Mapping[str, Any]) -> "Settings":
+        """Return a copy with some values changed. Keys are dotted names or nested mappings."""
+        known = self.flat()
+        values = dict(_flatten(changes))
+        for name, value in values.items():
+            if name not in known:
+                close = difflib.get_close_matches(name, known, 1)
+                remedy = f"did you mean {close[0]}?" if close else "`hetpr locate --help` lists them"
+                raise HetprError(f"unknown setting {name!r}; {remedy}")
+            if isinstance(known[name], float) and type(value) is int:
+                values[name] = float(value)
+        return _replace(self, values)
+
+
+def walk(group: Any, prefix: str = "") -> Iterator[tuple[str, Field, Any]]:
+    """Yield the dotted name, declaration and value of every setting in a group."""
+    for declaration in fields(group):
+        value = getattr(group, declaration.name)
+        if is_dataclass(declaration.default):
+            yield from walk(value, f"{prefix}{declaration.name}.")
+        else:
+            yield prefix + declaration.name, declaration, value
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the values of a settings file by dotted name. A ROS parameter file serves as well."""
+    from ruamel.yaml import YAML, YAMLError  # YAML 1.2: 1e2 is a number, and a repeated key an error
+
+    try:
+        content = YAML(typ="safe", pure=True).load(path.read_bytes()) or {}
+    except YAMLError as error:
+        raise HetprError(f"{path} is not valid YAML: {one_line(error)}") from error
+    if not isinstance(content, dict):
+        raise HetprError(f"{path} must hold lines of the form `name: value`")
+    return {name.rpartition("ros__parameters.")[2]: value for name, value in _flatten(content)}
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
+
+
+def _replace(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
+    changes = {}
+    for declaration in fields(group):
+        name, value = prefix + declaration.name, getattr(group, declaration.name)
+        changes[declaration.name] = (
+            _replace(value, values, f"{name}.") if is_dataclass(value) else values.get(name, value)
+        )
+    return replace(group, **changes)
+
+
+def _check(name: str, declaration: Field, value: Any) -> None:
+    kind, rules = type(declaration.default), declaration.metadata
+    if kind is bool:
+        valid, wanted = isinstance(value, bool), "true or false"
+    elif kind is str:
+        valid, wanted = value in rules["choices"], "one of " + ", ".join(rules["choices"])
+    else:
+        is_number = isinstance(value, kind | int) and not isinstance(value, bool)
+        valid = is_number and rules["low"] <= value <= rules["high"]
+        limit = f" to {rules['high']:g}" if math.isfinite(rules["high"]) else " up"
+        wanted = f"a {'whole ' if kind is int else ''}number from {rules['low']:g}{limit}"
+    if not valid:
+        raise HetprError(f"setting {name} is {value!r}; it must be {wanted}")

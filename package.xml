@@ -1,0 +1,26 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>hetpr_ros</name>
+  <version>0.1.0</version>
+  <description>Tells a robot where it is in a LiDAR map, even one made with another kind of LiDAR.</description>
+  <maintainer email="maintainers@hetpr-ros.example">hetpr_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+
+  <!-- The Python libraries are in requirements.txt: several have no rosdep key. -->
+  <exec_depend>diagnostic_msgs</exec_depend>
+  <exec_depend>geometry_msgs</exec_depend>
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+
+  <test_depend>python3-hypothesis</test_depend>
+  <test_depend>python3-pytest</test_depend>
+  <test_depend>sensor_msgs_py</test_depend>
+
+  <export>
+    <build_type>ament_python</build_type>
+  </export>
+</package>

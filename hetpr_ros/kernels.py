@@ -17,7 +17,9 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, cache it on disk, and let other threads run beside it."""
-    return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    return cast(
+        Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    )
 
 
 class _CompileNotice(event.Listener):

@@ -67,5 +67,7 @@ def _deskew(points: Array, seconds: Array, knots: Array, poses: Array) -> None:
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         for a in range(3):
             early = poses[k, a, 0] * x + poses[k, a, 1] * y + poses[k, a, 2] * z + poses[k, a, 3]
-            late = poses[k + 1, a, 0] * x + poses[k + 1, a, 1] * y + poses[k + 1, a, 2] * z + poses[k + 1, a, 3]
+            late = (
+                poses[k + 1, a, 0] * x + poses[k + 1, a, 1] * y + poses[k + 1, a, 2] * z + poses[k + 1, a, 3]
+            )
             points[i, a] = early + share * (late - early)

@@ -64,7 +64,9 @@ class Surfaces:
     def levels(self, gravity_up: Array | None = None) -> list[Level]:
         """Return the plausible levels, best first. `gravity_up` counts only if a floor bears it out."""
         levels = []
-        for axis, fit in dominant_axes(self._normals, self._weights, [UP] if gravity_up is None else [UP, gravity_up]):
+        for axis, fit in dominant_axes(
+            self._normals, self._weights, [UP] if gravity_up is None else [UP, gravity_up]
+        ):
             for up in (axis, -axis):
                 height, share = self._floor(up)
                 mount = UPRIGHT if up[2] > MOUNT_CONE else INVERTED if up[2] < -MOUNT_CONE else SIDEWAYS
@@ -87,14 +89,19 @@ class Surfaces:
         weights = self._weights[flat]
         if weights.sum() < 0.01:
             return (max(float(np.percentile(depth, 98)), 0.0) if len(depth) else SENSOR_HEIGHT), 0.0
-        # The floor that the sensor stands on is the near one, not a road beneath a bridge.
-        nearness = weights / (4 + np.sum(self._xyz[flat] ** 2, axis=1))
-        peak = 0.2 * np.convolve(np.bincount((depth[flat] / 0.2).astype(int), nearness), [1, 2, 1]).argmax() - 0.1
-        gap = np.abs(depth[flat] - peak)
-        height = np.average(depth[flat], weights=nearness * (gap < 0.31))
-        slack = 0.3 + 0.04 * np.linalg.norm(self._xyz, axis=1)
-        beneath = np.mean(depth > height + 2 * slack)
-        return float(height), float(weights[gap < slack[flat]].sum() * max(1 - 3 * beneath, 0.1))
+        # The floor is near the sensor, unlike a road beneath a bridge, and has little under it, unlike a table.
+        ranges = np.linalg.norm(self._xyz, axis=1)
+        nearness, slack = 1 / (4 + ranges**2), 0.25 + 0.04 * ranges
+        layers = np.convolve(
+            np.bincount((depth[flat] / 0.2).astype(int), weights * nearness[flat]), [1, 2, 1]
+        )
+        depths = 0.2 * np.arange(len(layers)) - 0.1
+        beneath = np.histogram(depth - slack, np.append(depths, np.inf), weights=nearness / nearness.sum())[0]
+        clear = np.maximum(1 - 4 * np.cumsum(beneath[::-1])[::-1], 0.03)
+        peak = np.argmax(layers * clear)
+        gap = np.abs(depth[flat] - depths[peak])
+        height = np.average(depth[flat], weights=weights * nearness[flat] * (gap < 0.31))
+        return float(height), float(weights[gap < slack[flat]].sum() * clear[peak])
 
 
 def dominant_axes(normals: Array, weights: Array, hints: list[Array]) -> list[tuple[Array, float]]:

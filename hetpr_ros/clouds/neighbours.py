@@ -122,7 +122,9 @@ def nearest_neighbours(points: Array, k: int) -> Array:
     found = np.empty((len(points), k), np.int32)
     limit = np.float32(1e-6)
     for leaf in range(len(spans) // 2, len(spans)):
-        size = max(boxes[leaf, 3] - boxes[leaf, 0], boxes[leaf, 4] - boxes[leaf, 1], boxes[leaf, 5] - boxes[leaf, 2])
+        size = max(
+            boxes[leaf, 3] - boxes[leaf, 0], boxes[leaf, 4] - boxes[leaf, 1], boxes[leaf, 5] - boxes[leaf, 2]
+        )
         reach = max(min(1.25 * np.sqrt(limit), 2.0 * size), 1e-6)
         count = _gather(xyz, spans, boxes, leaf, reach, near, ids)
         for i in range(spans[leaf, 0], spans[leaf, 1]):

@@ -22,6 +22,12 @@ class Overlay:
         return _slide(self._columns, query, self._corner, self.cell, reach)
 
 
+def within_layers(points: Array, cell: float) -> Array:
+    """Return which points are at a height that an overlay with this cell size holds."""
+    layer = points[:, 2] / (cell * LAYER_STRETCH) + LAYERS_BELOW
+    return (layer > 0.5) & (layer < LAYERS - 0.5)
+
+
 @kernel
 def _mark(points: Array, corner: Array, cell: float, rows: int, columns: int) -> Array:
     grid = np.zeros((rows, columns), np.uint32)
@@ -41,9 +47,14 @@ def _slide(grid: Array, points: Array, corner: Array, cell: float, reach: int) -
     side = 2 * reach + 1
     hits = np.zeros((side, side), np.uint32)
     for i in range(len(points)):
-        row, column = int((points[i, 0] - corner[0]) / cell) - reach, int((points[i, 1] - corner[1]) / cell) - reach
+        row, column = (
+            int((points[i, 0] - corner[0]) / cell) - reach,
+            int((points[i, 1] - corner[1]) / cell) - reach,
+        )
         layer = points[i, 2] / (cell * LAYER_STRETCH) + LAYERS_BELOW
-        if not (0 <= layer < LAYERS and 0 <= row <= grid.shape[0] - side and 0 <= column <= grid.shape[1] - side):
+        if not (
+            0 <= layer < LAYERS and 0 <= row <= grid.shape[0] - side and 0 <= column <= grid.shape[1] - side
+        ):
             continue
         bit = np.uint32(layer)
         for r in range(side):

@@ -40,7 +40,9 @@ def register(source: Prepared, target: Prepared, distances: list[float]) -> tupl
 
 def near(points: Array, others: Array, cell: float, voxel: float) -> Array:
     """Return the points that lie within half a cell to a cell and a half of others, downsampled."""
-    return downsample(_near(points, others, others[:, :3].min(axis=0) - cell, others[:, :3].max(axis=0) + cell, cell), voxel)
+    return downsample(
+        _near(points, others, others[:, :3].min(axis=0) - cell, others[:, :3].max(axis=0) + cell, cell), voxel
+    )
 
 
 @kernel
@@ -52,7 +54,11 @@ def _near(points: Array, others: Array, low: Array, high: Array, cell: float) ->
         marked[x : x + 2, y : y + 2, z : z + 2] = True
     kept, count = np.empty((len(points), 4), np.float32), 0
     for i in range(len(points)):
-        u, v, w = (points[i, 0] - low[0]) / cell, (points[i, 1] - low[1]) / cell, (points[i, 2] - low[2]) / cell
+        u, v, w = (
+            (points[i, 0] - low[0]) / cell,
+            (points[i, 1] - low[1]) / cell,
+            (points[i, 2] - low[2]) / cell,
+        )
         if 0 <= u < shape[0] and 0 <= v < shape[1] and 0 <= w < shape[2] and marked[int(u), int(v), int(w)]:
             for column in range(4):
                 kept[count, column] = points[i, column]

@@ -16,7 +16,9 @@ DROPOUT_NS, DROPOUT_METRES = 2 * 10**9, 6.0
 class Trajectory:
     """Stamped poses, interpolated between stamps. Rows are x, y, z, qx, qy, qz, qw."""
 
-    def __init__(self, stamps_ns: ArrayLike, rows: ArrayLike, name: str = "the trajectory", frame_id: str = "") -> None:
+    def __init__(
+        self, stamps_ns: ArrayLike, rows: ArrayLike, name: str = "the trajectory", frame_id: str = ""
+    ) -> None:
         self.name = name
         self.frame_id = frame_id  # the moving frame, where the source names it
         self.stamps_ns, order = np.unique(np.asarray(stamps_ns, np.int64), return_index=True)

@@ -38,7 +38,9 @@ def upright(up: Array) -> Array:
 def separation(first: Array, second: Array) -> tuple[float, float]:
     """Return the distance in metres and the angle in degrees between two poses."""
     cosine = (np.sum(first[:3, :3] * second[:3, :3]) - 1) / 2
-    return float(np.linalg.norm(first[:3, 3] - second[:3, 3])), float(np.degrees(np.arccos(cosine.clip(-1, 1))))
+    return float(np.linalg.norm(first[:3, 3] - second[:3, 3])), float(
+        np.degrees(np.arccos(cosine.clip(-1, 1)))
+    )
 
 
 @kernel

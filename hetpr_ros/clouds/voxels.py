@@ -46,7 +46,15 @@ def _grown(keys: Array, rows: Array, bits: int) -> tuple[Array, Array]:
 
 @kernel
 def _accumulate(
-    points: Array, start: int, size: float, reach: float, keys: Array, rows: Array, bits: int, sums: Array, count: int
+    points: Array,
+    start: int,
+    size: float,
+    reach: float,
+    keys: Array,
+    rows: Array,
+    bits: int,
+    sums: Array,
+    count: int,
 ) -> tuple[int, int]:
     """Add points to their voxels until the table is half full; return the next point and the voxel count."""
     last_key, row = 0, 0

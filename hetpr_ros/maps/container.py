@@ -62,7 +62,9 @@ class Reader:
         if size < _START.size + _END.size:
             raise self._damaged("is truncated")
         if (version := _START.unpack(start)[1]) != VERSION:
-            raise HetprError(f"{name} has map format {version}, and this release reads {VERSION}; upgrade hetpr_ros")
+            raise HetprError(
+                f"{name} has map format {version}, and this release reads {VERSION}; upgrade hetpr_ros"
+            )
         self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         length, checksum, magic = _END.unpack(self._memory[-_END.size :])
         if magic != MAGIC or length > size:
@@ -79,7 +81,9 @@ class Reader:
     def series(self, prefix: str = "") -> dict[str, "Series"]:
         """Return the series whose names start with a prefix, by the rest of their names."""
         return {
-            name[len(prefix) :]: Series(self, layout) for name, layout in self._layouts.items() if name.startswith(prefix)
+            name[len(prefix) :]: Series(self, layout)
+            for name, layout in self._layouts.items()
+            if name.startswith(prefix)
         }
 
     def block(self, entry: Sequence[int], dtype: str, row: Sequence[int]) -> Array:

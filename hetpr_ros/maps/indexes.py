@@ -27,12 +27,16 @@ def open_index(site: Map, method: Method) -> Index:
         if reader.header == {"map": site.header["id"]}:
             return reader.series(f"{name}/")
 
-    log.info("%s has no %s descriptors for these settings; deriving them from its clouds", site.path, method.name)
+    log.info(
+        "%s has no %s descriptors for these settings; deriving them from its clouds", site.path, method.name
+    )
     try:
         with atomic_write(kept) as file:
             return _derive(file, str(kept), site, method)
     except OSError as error:
-        log.warning("cannot keep them beside the map (%s), so they will be derived again next time", one_line(error))
+        log.warning(
+            "cannot keep them beside the map (%s), so they will be derived again next time", one_line(error)
+        )
     with tempfile.TemporaryFile() as scratch:
         return _derive(scratch, str(site.path), site, method)
 

@@ -18,7 +18,9 @@ class CloudWriter:
     def append(self, points: Array) -> None:
         extent, value = (float(np.abs(part).max(initial=1e-6)) for part in (points[:, :3], points[:, 3]))
         self._steps.append([extent / _MOST] * 3 + [value / _MOST])
-        self._writer.append(f"{self._name}/points", np.rint(points / np.float32(self._steps[-1])).astype("<i2"))
+        self._writer.append(
+            f"{self._name}/points", np.rint(points / np.float32(self._steps[-1])).astype("<i2")
+        )
 
     def close(self) -> None:
         self._writer.append(f"{self._name}/steps", np.array(self._steps, "<f8").reshape(-1, 4))

@@ -28,7 +28,9 @@ class Map:
         self.path = Path(path)
         if reader is None:
             if not self.path.is_file():
-                raise HetprError(f"no map at {self.path}; build one with `hetpr build-map BAG -o {self.path}`")
+                raise HetprError(
+                    f"no map at {self.path}; build one with `hetpr build-map BAG -o {self.path}`"
+                )
             with self.path.open("rb") as file:
                 reader = Reader(file, str(self.path))
         self.reader = reader
@@ -89,7 +91,9 @@ class Map:
     def view(self, place: int, settings: Settings) -> tuple[View, Array]:
         """Return a place's levelled cloud and the pose of its level frame."""
         points = self.cloud(place, settings)
-        level = Surfaces(points).level_near(self.up @ self.poses[place, :3, :3]) if settings.levelled else None
+        level = (
+            Surfaces(points).level_near(self.up @ self.poses[place, :3, :3]) if settings.levelled else None
+        )
         view = View.of(points, level)
         return view, self.poses[place] @ inverse(view.T_level_sensor)
 
@@ -107,5 +111,8 @@ class Map:
         nearby = np.linalg.norm(origins - T_map_frame[:3, 3], axis=1) <= radii + reach
         nearby &= (first - STRETCH <= self.along[place]) & (self.along[place] <= last + STRETCH)
         T_frame_map = inverse(T_map_frame)
-        parts = [self._patches.read(i, T_frame_map @ rigid(np.eye(3), origins[i]), reach) for i in np.flatnonzero(nearby)]
+        parts = [
+            self._patches.read(i, T_frame_map @ rigid(np.eye(3), origins[i]), reach)
+            for i in np.flatnonzero(nearby)
+        ]
         return np.concatenate([np.empty((0, 4), np.float32), *parts])

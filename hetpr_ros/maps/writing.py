@@ -8,8 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from ..clouds.levelling import SAME_AXIS, Surfaces
-from ..clouds.transforms import UP
 from ..files import atomic_write
 from ..kernels import Array
 from ..methods import create_method
@@ -18,10 +16,7 @@ from .container import Reader, Writer
 from .indexes import write_index
 from .packing import CloudWriter
 from .place_map import Map
-
-SURVEYED_PLACES = 48
-STREET_RANGE = 22.0  # in a street, a tenth of a cloud lies further away than this, or more
-SMALLEST_SCALE = 0.3
+from .survey import find_scale, find_up
 
 
 def fused_voxel(settings: Settings) -> float:
@@ -64,22 +59,8 @@ def new_map(path: Path, settings: Settings) -> Iterator[Draft]:
         header = {"id": uuid.uuid4().hex, "settings": settings.flat(), **draft.header}
         writer.finish(header)
         site = Map(path, Reader(file, str(path)))
-        site.header.update(survey(site, settings) | draft.header)
+        if "up" not in site.header:
+            site.header["up"] = find_up(site, settings).tolist()
+        site.header["scale"] = find_scale(site, settings)
         write_index(writer, site, create_method(settings))
         writer.finish(site.header)
-
-
-def survey(site: Map, settings: Settings) -> dict[str, Any]:
-    """Return the map's up direction, by a vote among its places, and its scale."""
-    ups, merits, reaches = [], [], []
-    for place in np.unique(np.linspace(0, len(site) - 1, SURVEYED_PLACES).astype(int)):
-        points, rotation = site.cloud(place, settings), site.poses[place, :3, :3]
-        if len(points):
-            reaches.append(np.percentile(np.linalg.norm(points[:, :3], axis=1), 90))
-        for level in Surfaces(points).levels(UP @ rotation):
-            ups.append(rotation @ level.up)
-            merits.append(level.merit + 1e-9)
-    agreement = (np.array(ups) @ np.transpose(ups) > SAME_AXIS) * merits
-    up = agreement[agreement.sum(axis=1).argmax()] @ ups
-    scale = np.clip(np.median(reaches or [STREET_RANGE]) / STREET_RANGE, SMALLEST_SCALE, 1.0)
-    return {"up": (up / np.linalg.norm(up)).tolist(), "scale": round(float(scale), 2)}

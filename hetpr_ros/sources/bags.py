@@ -30,7 +30,9 @@ class Bag:
         with self._open() as reader:
             self.ros1 = not reader.is2
             self.seconds = reader.duration / 1e9 if reader.message_count else 0.0
-            self.topics = {name: Topic(info.msgtype or "", info.msgcount) for name, info in reader.topics.items()}
+            self.topics = {
+                name: Topic(info.msgtype or "", info.msgcount) for name, info in reader.topics.items()
+            }
 
     def scans(self, topic: str | None = None) -> "BagScans":
         """Return the scans of a topic, or of the only cloud topic."""
@@ -56,13 +58,17 @@ class Bag:
     def topics_of(self, msgtypes: tuple[str, ...]) -> list[str]:
         return [name for name, topic in self.topics.items() if topic.msgtype in msgtypes and topic.count]
 
-    def _choose(self, topic: str | None, msgtypes: tuple[str, ...], kind: str, flag: str, also: str = "") -> str:
+    def _choose(
+        self, topic: str | None, msgtypes: tuple[str, ...], kind: str, flag: str, also: str = ""
+    ) -> str:
         offered = self.topics_of(msgtypes)
         matches = [name for name in offered if topic is None or name.lstrip("/") == topic.lstrip("/")]
         if len(matches) == 1:
             return matches[0]
         if topic is None and offered:
-            raise HetprError(f"{self.path} has several {kind} topics: {', '.join(offered)}; choose one with {flag}")
+            raise HetprError(
+                f"{self.path} has several {kind} topics: {', '.join(offered)}; choose one with {flag}"
+            )
         if offered:
             remedy = f"choose from {', '.join(offered)}"
         elif kind == "pose":

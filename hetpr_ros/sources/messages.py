@@ -20,14 +20,22 @@ POSE_TYPES = (ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/Pose
 
 FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 LIVOX_POINT = np.dtype(
-    [("offset_time", "<u4"), *((axis, "<f4") for axis in "xyz"), ("reflectivity", "u1"), ("tag", "u1"), ("line", "u1")]
+    [
+        ("offset_time", "<u4"),
+        *((axis, "<f4") for axis in "xyz"),
+        ("reflectivity", "u1"),
+        ("tag", "u1"),
+        ("line", "u1"),
+    ]
 )
 
 
 def decode_scan(data: bytes, msgtype: str, ros1: bool = False) -> Scan:
     """Return a view of a PointCloud2 or Livox CustomMsg, serialised as CDR or for ROS 1."""
     try:
-        return _livox(data, ros1) if msgtype in LIVOX_TYPES else _point_cloud(_deserialize(data, msgtype, ros1))
+        return (
+            _livox(data, ros1) if msgtype in LIVOX_TYPES else _point_cloud(_deserialize(data, msgtype, ros1))
+        )
     except (ValueError, TypeError, IndexError, struct.error) as error:
         raise _malformed(msgtype, error) from error
 

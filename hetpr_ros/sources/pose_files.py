@@ -30,7 +30,9 @@ def read_tum(path: Path) -> Trajectory:
             ) from None
         stamps.append(round(seconds * 10**9))
     if len(set(stamps)) < 0.9 * len(stamps):
-        raise HetprError(f"{path} repeats its stamps, as if they had been rounded; save them with all their digits")
+        raise HetprError(
+            f"{path} repeats its stamps, as if they had been rounded; save them with all their digits"
+        )
     return Trajectory(stamps, rows, str(path))
 
 

@@ -16,7 +16,7 @@ from ...clouds.transforms import planar, same_pose
 from ...kernels import Array
 from ...progress import progress
 from ..base import Candidate, Index, Method, Region, Site, smallest
-from .fields import BANDS, COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields, P
+from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
 from .lanes import LEVELS
 from .sweep import HEADINGS, ORIGIN_BITS, TILES, origin_pairs, refine, scores_at, sweep
 
@@ -31,12 +31,12 @@ class BevSearch(Method):
     rival_share = 0.7
 
     def recipe(self) -> list[Any]:
-        return [1, str(P)]
+        return [1]
 
     def build(self, site: Site) -> Iterator[tuple[str, Array]]:
         sidestep, radius = _extents(site.scale)
         # Room for the query's reach from the outermost origin, and for refining there.
-        half = COARSE_STEP * (int(REACH / FINE_CELL / COARSE_STEP + radius) + 5)
+        half = COARSE_STEP * (int(REACH / FINE_CELL / COARSE_STEP + radius) + 6)
         kept = int(1.5 * sidestep / ground.CELL) + 2
         middle = slice(ground.HALF - kept, ground.HALF + kept + 1)
         anchors, frames, grounds, block = _tile_anchors(site, sidestep), [], [], []
@@ -57,7 +57,9 @@ class BevSearch(Method):
 
     def load(self, site: Site, index: Index) -> None:
         self._site, self._fine, self._blocks = site, index["fine"], list(index["coarse"])
-        self._anchors, self._frames, self._grounds = (index[name][0] for name in ("anchors", "frames", "grounds"))
+        self._anchors, self._frames, self._grounds = (
+            index[name][0] for name in ("anchors", "frames", "grounds")
+        )
         self._pairs = origin_pairs(_extents(site.scale)[1])
         self._origins = (self._pairs[:, None] + [[0, 0], [0, 1]]).reshape(-1, 2)
 
@@ -135,6 +137,8 @@ def _tile_anchors(site: Site, sidestep: float) -> list[int]:
 
     for place in range(len(positions)):
         if lacking[place]:
-            anchors.append(int(max(served_by(place), key=lambda other: (lacking[served_by(other)].sum(), other))))
+            anchors.append(
+                int(max(served_by(place), key=lambda other: (lacking[served_by(other)].sum(), other)))
+            )
             lacking[served_by(anchors[-1])] = False
     return anchors

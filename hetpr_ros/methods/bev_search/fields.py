@@ -9,20 +9,20 @@ from ...clouds.levelling import View
 from ...clouds.voxels import downsample
 from ...kernels import Array, kernel
 from .lanes import LEVELS, ROWS
-import os
-P = eval(os.environ.get("P", "{}"))
 
 # Lengths on the ground plane are a street's; they shrink with the map's scale. Heights do not.
-FINE_CELL, COARSE_STEP = 0.5, 3  # a coarse cell is this many fine ones
-REACH = P.get("reach", 66.0)  # of the query
-FINE_BLUR, COARSE_BLUR = P.get("fb", 0.4), P.get("cb", 0.9)
-CLUTTER_WINDOW = P.get("cw", 10.0)
+FINE_CELL, COARSE_STEP = 0.75, 2  # a coarse cell is this many fine ones
+REACH = 66.0  # of the query
+FINE_BLUR, COARSE_BLUR = 0.45, 0.9
+CLUTTER_WINDOW = 7.5
 GROUND_TOP = 0.4
-BAND_EDGES = np.array(P.get("bands", [0.6, 2.0, 5.0, 25.0]))  # above the ground
+BAND_EDGES = np.array([0.5, 1.5, 3.0, 6.0, 25.0])  # above the ground
 BANDS = len(BAND_EDGES) - 1
-BAND_OVERLAP = P.get("bo", 0.2)  # the map's bands are this much wider, as a share of the edge's height
-NEUTRAL = P.get("neutral", 6)  # the field's value where nothing is known
-CLUTTER_COST, OPEN_COST = P.get("cc", 0.8), P.get("oc", 0.35)
+LOW_BANDS = 2  # every LiDAR that saw the ground in a cell would have seen these above it
+BAND_OVERLAP = 0.12  # the map's bands are wider by this share of each edge's height
+NEUTRAL = 7  # the field's value where nothing is known
+OPEN_COST = 0.5
+FINE_POINTS = 3  # times as many as the coarse pass has
 
 
 @dataclass(frozen=True)
@@ -31,23 +31,18 @@ class Cells:
 
     coarse: Array
     fine: Array
-    ground: Array
 
 
 def query_cells(view: View, scale: float, most: int) -> Cells | None:
-    """Return a query's structure and open ground, or None if it shows next to no structure."""
-    heights, xy = view.heights, view.points[:, :2] / np.float32(FINE_CELL * scale)
-    band = np.searchsorted(BAND_EDGES, heights) - 1
-    inside = np.einsum("ij,ij->i", xy, xy) < (REACH / FINE_CELL) ** 2
-    rows = np.column_stack([xy, 8 * band, band]).astype(np.float32)  # z keeps the bands in separate voxels
-    structure = downsample(rows[inside & (band >= 0) & (band < BANDS)], 1.0)
-    if len(structure) < ROWS:
+    """Return the cells of a query's structure, or None if it shows next to none."""
+    xy = view.points[:, :2] / np.float32(FINE_CELL * scale)
+    band = np.searchsorted(BAND_EDGES, view.heights) - 1
+    inside = (np.einsum("ij,ij->i", xy, xy) < (REACH / FINE_CELL) ** 2) & (band >= 0) & (band < BANDS)
+    # The third column keeps the bands in separate voxels.
+    structure = downsample(np.column_stack([xy[inside], 8 * band[inside], band[inside]]), 0.7)
+    if len(structure) < ROWS // 2:
         return None
-    return Cells(
-        _spread(downsample(structure, COARSE_STEP), most),
-        _spread(structure, P.get("fn", 3) * most),
-        np.zeros((0,3),np.float32),
-    )
+    return Cells(_spread(downsample(structure, COARSE_STEP), most), _spread(structure, FINE_POINTS * most))
 
 
 def _spread(cells: Array, most: int) -> Array:
@@ -74,8 +69,8 @@ def score_fields(points: Array, heights: Array, scale: float, half: int) -> tupl
         near = _nearness(occupied, blur / FINE_CELL, step)
         window = round(CLUTTER_WINDOW / FINE_CELL / step) | 1
         clutter = ndimage.uniform_filter(near, (1, window, window))
-        value = near - CLUTTER_COST * clutter
-        value[:P.get("ob",2)] -= OPEN_COST * open_ground[::step, ::step] * (1 - near[:P.get("ob",2)])
+        value = near - clutter
+        value[:LOW_BANDS] -= OPEN_COST * open_ground[::step, ::step] * (1 - near[:LOW_BANDS])
         fields.append(np.rint(NEUTRAL + (LEVELS - 1 - NEUTRAL) * value).clip(0, LEVELS - 1).astype(np.uint8))
     return fields[0], fields[1]
 
@@ -85,7 +80,10 @@ def _hits(points: Array, heights: Array, cell: float, half: int) -> Array:
     side = 2 * half + 1
     hits = np.zeros((1 + BANDS, side, side), np.float32)
     for i in range(len(points)):
-        row, column = int(np.floor(points[i, 0] / cell + half + 0.5)), int(np.floor(points[i, 1] / cell + half + 0.5))
+        row, column = (
+            int(np.floor(points[i, 0] / cell + half + 0.5)),
+            int(np.floor(points[i, 1] / cell + half + 0.5)),
+        )
         if 0 <= row < side and 0 <= column < side:
             hits[0, row, column] += points[i, 3] * (abs(heights[i]) < GROUND_TOP)
             for band in range(BANDS):
@@ -105,8 +103,13 @@ def _nearness(occupied: Array, sigma: float, step: int) -> Array:
             for column in range(side):
                 if not occupied[band, row, column]:
                     continue
-                for r in range((max(row - spread, 0) + step - 1) // step, min(row + spread, side - 1) // step + 1):
-                    for c in range((max(column - spread, 0) + step - 1) // step, min(column + spread, side - 1) // step + 1):
+                for r in range(
+                    (max(row - spread, 0) + step - 1) // step, min(row + spread, side - 1) // step + 1
+                ):
+                    for c in range(
+                        (max(column - spread, 0) + step - 1) // step,
+                        min(column + spread, side - 1) // step + 1,
+                    ):
                         value = falloff[r * step - row + spread] * falloff[c * step - column + spread]
                         near[band, r, c] = max(near[band, r, c], value)
     return near

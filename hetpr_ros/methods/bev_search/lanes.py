@@ -11,7 +11,9 @@ LEVELS = 16  # a field's values are below this, so that the sum of ROWS of them 
 
 
 @intrinsic(prefer_literal=True)
-def add_rows(typing: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any, width: Any) -> Any:
+def add_rows(
+    typing: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any, width: Any
+) -> Any:
     """Do `sums[at:][:width] += field[start + offset:][:width]` for ROWS offsets from `offsets[first]`.
 
     `sums` is uint16 and `field` uint8, both contiguous and indexed as if flat; `width` is a constant.

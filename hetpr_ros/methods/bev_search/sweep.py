@@ -42,7 +42,15 @@ def scores_at(block: Array, cells: Array, pairs: Array, heading: int) -> Array:
     _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, TILES, offsets)
     for first in range(0, len(cells), ROWS):
         for pair in range(len(pairs)):
-            add_rows(sums, pair * PAIR, block, (pairs[pair, 0] * side + pairs[pair, 1]) * TILES, offsets, first, PAIR)
+            add_rows(
+                sums,
+                pair * PAIR,
+                block,
+                (pairs[pair, 0] * side + pairs[pair, 1]) * TILES,
+                offsets,
+                first,
+                PAIR,
+            )
     return sums
 
 

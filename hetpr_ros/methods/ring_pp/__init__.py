@@ -65,7 +65,9 @@ class RingPlusPlus(Method):
         places = smallest(-rough, own.shortlist or len(rough))
         if not len(places):
             return []
-        scores = np.concatenate([self._scores(descriptor.ting, places[i : i + BATCH]) for i in range(0, len(places), BATCH)])
+        scores = np.concatenate(
+            [self._scores(descriptor.ting, places[i : i + BATCH]) for i in range(0, len(places), BATCH)]
+        )
         distances = 1 - scores.max(axis=1) / DISTANCE_UNIT
         return [
             Candidate(
@@ -82,7 +84,9 @@ class RingPlusPlus(Method):
         stored = np.array([self._tings[place] for place in places], np.float32)
         spectra = fft.rfft(stored, axis=1) * fft.rfft(ting, axis=0).conj()
         # Half a turn holds half of each sum over angles.
-        return np.abs(fft.irfft(spectra, ANGLES, axis=1)).sum(axis=2) @ MIRRORED * (2 / (CHANNELS * SIDE * SIDE))
+        return (
+            np.abs(fft.irfft(spectra, ANGLES, axis=1)).sum(axis=2) @ MIRRORED * (2 / (CHANNELS * SIDE * SIDE))
+        )
 
     def _pose(self, cells: Array, place: int, shift: int) -> Array:
         """Settle TING's half-turn ambiguity, and find the translation, by correlating the two views."""

@@ -15,7 +15,9 @@ CHANNELS = 6
 NEIGHBOURS = 30
 # TING repeats after half a turn and mirrors in frequency, so a quarter of its 120 x 120 entries is kept.
 ANGLES, FREQUENCIES = 60, SIDE // 2 + 1
-MIRRORED = np.r_[1, np.full(FREQUENCIES - 2, 2), 1].astype(np.float32)  # entries that each kept one stands for
+MIRRORED = np.r_[1, np.full(FREQUENCIES - 2, 2), 1].astype(
+    np.float32
+)  # entries that each kept one stands for
 _FOOTPRINT_STEPS = 64  # per cell
 
 
@@ -25,7 +27,9 @@ def feature_cells(points: Array, min_z: float, max_z: float) -> Array:
     kept = points[(z > min_z) & (z < max_z) & (np.abs(x) < HALF_WIDTH) & (np.abs(y) < HALF_WIDTH)]
     if len(kept) < NEIGHBOURS:
         return np.empty((0, 2 + CHANNELS), np.float32)
-    normalised = (kept - np.float32([0, 0, min_z, 0])) / np.float32([HALF_WIDTH, HALF_WIDTH, max_z - min_z, 1])
+    normalised = (kept - np.float32([0, 0, min_z, 0])) / np.float32(
+        [HALF_WIDTH, HALF_WIDTH, max_z - min_z, 1]
+    )
     shapes = neighbourhood_shapes(normalised, nearest_neighbours(normalised, NEIGHBOURS))
     image = _pool(normalised, _features(shapes))
     rows, columns = np.nonzero(image.any(axis=2))
@@ -81,7 +85,9 @@ def _footprints() -> Array:
     offsets = np.arange(-2 * _FOOTPRINT_STEPS, 2 * _FOOTPRINT_STEPS + 1) / _FOOTPRINT_STEPS
     table = []
     for angle in np.arange(ANGLES) * np.pi / ANGLES:
-        tents = [np.maximum(abs(width) + 1e-9 - np.abs(offsets), 0) for width in (np.cos(angle), np.sin(angle))]
+        tents = [
+            np.maximum(abs(width) + 1e-9 - np.abs(offsets), 0) for width in (np.cos(angle), np.sin(angle))
+        ]
         footprint = np.convolve(tents[0], tents[1], "same")
         table.append(footprint * _FOOTPRINT_STEPS / footprint.sum())
     return np.array(table, np.float32)

@@ -1,0 +1,46 @@
+"""What a new map's own surfaces say about it: which way is up, and how tight its spaces are."""
+
+import numpy as np
+
+from ..clouds.ground import heights_above_ground
+from ..clouds.levelling import SAME_AXIS, Surfaces
+from ..clouds.transforms import UP
+from ..kernels import Array
+from ..settings import Settings
+from .place_map import Map
+
+SURVEYED_PLACES = 32
+BEARINGS = 72
+INDOOR_CLEARANCE, INDOOR_SCALE = 4.0, 0.5
+
+
+def find_up(site: Map, settings: Settings) -> Array:
+    """Return the direction that most places' clouds vote for."""
+    ups, merits = [], []
+    for place in _sample(site):
+        rotation = site.poses[place, :3, :3]
+        for level in Surfaces(site.cloud(place, settings)).levels(UP @ rotation):
+            ups.append(rotation @ level.up)
+            merits.append(level.merit + 1e-9)
+    agreement = (np.array(ups) @ np.transpose(ups) > SAME_AXIS) * merits
+    up = agreement[agreement.sum(axis=1).argmax()] @ ups
+    return up / np.linalg.norm(up)
+
+
+def find_scale(site: Map, settings: Settings) -> float:
+    """Return 1 for streets, and less where most places are closed in on a quarter of their bearings."""
+    clearances = []
+    for place in _sample(site):
+        points = site.surroundings(place, site.view(place, settings)[1], 3 * INDOOR_CLEARANCE)
+        heights = heights_above_ground(points)[0]
+        x, y = points[(heights > 1.0) & (heights < 2.2), :2].T
+        nearest = np.full(BEARINGS, 3 * INDOOR_CLEARANCE)
+        np.minimum.at(
+            nearest, np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS).astype(int), np.hypot(x, y)
+        )
+        clearances.append(np.percentile(nearest, 25))
+    return INDOOR_SCALE if np.median(clearances) < INDOOR_CLEARANCE else 1.0
+
+
+def _sample(site: Map) -> list[int]:
+    return sorted(set(np.linspace(0, len(site) - 1, SURVEYED_PLACES).astype(int).tolist()))

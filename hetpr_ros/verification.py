@@ -1,0 +1,111 @@
+"""Deciding whether a candidate is right: registration, then overlap, constraint and margin."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .clouds.levelling import View
+from .clouds.neighbours import surface_normals
+from .clouds.overlay import Overlay, within_layers
+from .clouds.registration import NEIGHBOURS, Prepared, near, register
+from .clouds.transforms import planar, transform
+from .clouds.voxels import downsample, thin
+from .kernels import Array
+from .maps.place_map import Map
+from .methods.base import Candidate
+
+# Lengths are a street's; they shrink with the map's scale.
+REACH = 70.0
+STRUCTURE_HEIGHT = 0.45
+STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS = 1500, 500, 30
+SAMPLE_VOXEL, TARGET_VOXEL = 0.4, 0.5
+MATCH_DISTANCES = (1.5, 0.6)
+CELL, ROUGH_CELL = 0.35, 0.7
+ROUGH_TURNS = np.radians([0, -3, 3])
+# Cells to slide by at each turn in degrees. The long slide finds repeating spans; the turns, round walls.
+SLIDES = {0.0: 88, -1.5: 12, 1.5: 12, -4.0: 16, 4.0: 16, -10.0: 24, 10.0: 24}
+ELSEWHERE = 1.5  # a pose slid this far is another answer
+
+
+class Sample:
+    """The points of a query that are registered and counted, in its level frame."""
+
+    def __init__(self, view: View, scale: float) -> None:
+        self.cell = CELL * np.sqrt(scale)
+        usable = within_layers(view.points, self.cell)
+        raised = view.heights > STRUCTURE_HEIGHT
+        above, ground = (
+            thin(
+                downsample(view.points[usable & part], SAMPLE_VOXEL * scale, REACH),
+                SAMPLE_VOXEL * scale,
+                most,
+            )[0]
+            for part, most in ((raised, STRUCTURE_POINTS), (~raised, GROUND_POINTS))
+        )
+        normals, flatness = surface_normals(above)
+        # A ceiling fits anywhere, as the ground does, so neither counts as evidence.
+        self.structure = above[(np.abs(normals[:, 2]) < 0.9) | (flatness < 0.5)]
+        self.points = np.concatenate([above, ground])
+        self.prepared = Prepared(self.points) if len(self.structure) >= LEAST_POINTS else None
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A candidate after registration."""
+
+    T_map_level: Array
+    overlap: float  # share of the query's structure that lies on the map's
+    information: Array  # of the pose: rotation, then translation, in the query's level frame
+    tilt: float  # degrees by which registration tipped the query
+    surfaces: Array  # the map around the pose, and the query's structure, in one frame
+    structure: Array
+
+
+def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | None:
+    """Register a query from a rough pose that may be `slack` metres off. None if the map has nothing there."""
+    assert sample.prepared
+    anchor = candidate.place if candidate.anchor is None else candidate.anchor
+    start = candidate.T_map_level
+    surfaces = site.surroundings(anchor, start, REACH + 15)
+    if slack:
+        T_start_better = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
+        start, surfaces = start @ T_start_better, transform(np.linalg.inv(T_start_better), surfaces)
+    distances = [distance * site.scale for distance in MATCH_DISTANCES]
+    target = near(surfaces, sample.points, distances[0], TARGET_VOXEL * site.scale)
+    if len(target) < NEIGHBOURS:
+        return None
+    T_start_level, information = register(sample.prepared, Prepared(target), distances)
+    if not np.isfinite(T_start_level).all() or np.linalg.norm(T_start_level[:3, 3]) > REACH:
+        return None
+    structure = transform(T_start_level, sample.structure)
+    hits = Overlay(surfaces, structure, sample.cell, 0).hits(structure, 0)
+    tilt = float(np.degrees(np.arccos(min(T_start_level[2, 2], 1))))
+    return Fit(
+        start @ T_start_level, float(hits[0, 0] / len(structure)), information, tilt, surfaces, structure
+    )
+
+
+def overlap_elsewhere(fitted: Fit, sample: Sample, scale: float) -> float:
+    """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
+    turned = {turn: transform(planar(np.radians(turn)), fitted.structure) for turn in SLIDES}
+    overlay = Overlay(
+        fitted.surfaces, np.concatenate(list(turned.values())), sample.cell, max(SLIDES.values())
+    )
+    most = 0
+    for turn, reach in SLIDES.items():
+        hits = overlay.hits(turned[turn], reach)
+        if abs(turn) < 8:
+            hits[
+                np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * sample.cell < ELSEWHERE * scale
+            ] = 0
+        most = max(most, int(hits.max()))
+    return most / len(fitted.structure)
+
+
+def _align_roughly(surfaces: Array, structure: Array, cell: float, slack: float) -> Array:
+    reach = int(np.ceil(slack / cell))
+    turned = [transform(planar(turn), structure) for turn in ROUGH_TURNS]
+    overlay = Overlay(surfaces, np.concatenate(turned), cell, reach)
+    hits = np.array([overlay.hits(points, reach) for points in turned])
+    turn, row, column = np.unravel_index(hits.argmax(), hits.shape)
+    return planar(ROUGH_TURNS[turn], (row - reach) * cell, (column - reach) * cell)

@@ -12,6 +12,7 @@ _HOMES = {
     "Map": "maps.place_map",
     "Recognition": "recognizer",
     "Recognizer": "recognizer",
+    "Region": "methods.base",
     "Scan": "clouds.scan",
     "Settings": "settings",
     "Trajectory": "clouds.trajectory",

@@ -13,6 +13,8 @@ from typing import Any
 from .errors import HetprError, one_line
 
 METHODS = ("bev_search", "scan_context", "ring_pp")
+# The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
+PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
 
 
 def setting(default: Any, help: str, low: float = 0, high: float = math.inf, choices: tuple = ()) -> Any:
@@ -52,8 +54,8 @@ class BevSearchSettings:
 class VerificationSettings:
     candidates: int = setting(5, "most candidates to register", 1, 100)
     min_overlap: float = setting(0.5, "share of the query's structure that must lie on the map's", 0, 1)
-    min_constraint: float = setting(0.1, "share of that overlap which any slide or turn must lose", 0, 1)
-    min_margin: float = setting(0.15, "relative lead over the best other place", 0, 1)
+    min_constraint: float = setting(0.12, "overlap that any slide or turn of the pose must lose", 0, 1)
+    min_margin: float = setting(0.12, "lead in overlap over the best other place", 0, 1)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,10 @@ from ..clouds.voxels import downsample
 from ..clouds.windows import Spacing, Window, covered
 from ..errors import HetprError
 from ..kernels import Array
-from ..settings import Settings
+from ..settings import PLACE_SPACING, Settings
 from .place_map import Map
 from .writing import Draft, fused_voxel, new_map
 
-PLACE_SPACING = 5.0
 PATCH_LENGTH = 40.0  # metres of path whose frames are fused into one patch
 PENDING_POINTS = 2_000_000
 

@@ -1,18 +1,18 @@
-"""Deciding whether a candidate is right: registration, then overlap, constraint and margin."""
+"""Registering a query at a candidate, and measuring how well it fits there and nearby."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from .clouds.levelling import View
-from .clouds.neighbours import surface_normals
-from .clouds.overlay import Overlay, within_layers
-from .clouds.registration import NEIGHBOURS, Prepared, near, register
-from .clouds.transforms import planar, transform
-from .clouds.voxels import downsample, thin
-from .kernels import Array
-from .maps.place_map import Map
-from .methods.base import Candidate
+from ..clouds.levelling import View
+from ..clouds.neighbours import surface_normals
+from ..clouds.overlay import Overlay, within_layers
+from ..clouds.registration import NEIGHBOURS, Prepared, near, register
+from ..clouds.transforms import planar, transform
+from ..clouds.voxels import downsample, thin
+from ..kernels import Array
+from ..maps.place_map import Map
+from ..methods.base import Candidate
 
 # Lengths are a street's; they shrink with the map's scale.
 REACH = 70.0
@@ -25,12 +25,16 @@ ROUGH_TURNS = np.radians([0, -3, 3])
 # Cells to slide by at each turn in degrees. The long slide finds repeating spans; the turns, round walls.
 SLIDES = {0.0: 88, -1.5: 12, 1.5: 12, -4.0: 16, 4.0: 16, -10.0: 24, 10.0: 24}
 ELSEWHERE = 1.5  # a pose slid this far is another answer
+# GICP takes its points for independent and the map for exact. These widen its covariance for both.
+CORRELATION = 25.0
+MAP_ERROR = (0.1, np.radians(0.3))
 
 
 class Sample:
     """The points of a query that are registered and counted, in its level frame."""
 
     def __init__(self, view: View, scale: float) -> None:
+        self.view = view
         self.cell = CELL * np.sqrt(scale)
         usable = within_layers(view.points, self.cell)
         raised = view.heights > STRUCTURE_HEIGHT
@@ -53,12 +57,24 @@ class Sample:
 class Fit:
     """A candidate after registration."""
 
+    sample: Sample
     T_map_level: Array
     overlap: float  # share of the query's structure that lies on the map's
     information: Array  # of the pose: rotation, then translation, in the query's level frame
-    tilt: float  # degrees by which registration tipped the query
     surfaces: Array  # the map around the pose, and the query's structure, in one frame
     structure: Array
+
+    @property
+    def pose(self) -> Array:
+        """The sensor's pose in the map frame."""
+        return self.T_map_level @ self.sample.view.T_level_sensor
+
+    def covariance(self) -> Array:
+        """Return the pose's covariance in ROS order: position, then rotation, about the map's axes."""
+        rotation = self.T_map_level[:3, :3]
+        to_map = np.kron([[0, 1], [1, 0]], rotation)
+        own = np.linalg.inv(self.information + 1e-6 * np.eye(6))
+        return CORRELATION * to_map @ own @ to_map.T + np.diag(np.repeat(MAP_ERROR, 3) ** 2)
 
 
 def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | None:
@@ -79,25 +95,23 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | 
         return None
     structure = transform(T_start_level, sample.structure)
     hits = Overlay(surfaces, structure, sample.cell, 0).hits(structure, 0)
-    tilt = float(np.degrees(np.arccos(min(T_start_level[2, 2], 1))))
-    return Fit(
-        start @ T_start_level, float(hits[0, 0] / len(structure)), information, tilt, surfaces, structure
-    )
+    overlap = float(hits[0, 0] / len(structure))
+    return Fit(sample, start @ T_start_level, overlap, information, surfaces, structure)
 
 
-def overlap_elsewhere(fitted: Fit, sample: Sample, scale: float) -> float:
+def overlap_elsewhere(fitted: Fit, scale: float) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
+    cell = fitted.sample.cell
     turned = {turn: transform(planar(np.radians(turn)), fitted.structure) for turn in SLIDES}
     overlay = Overlay(
-        fitted.surfaces, np.concatenate(list(turned.values())), sample.cell, max(SLIDES.values())
+        fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values())
     )
     most = 0
     for turn, reach in SLIDES.items():
         hits = overlay.hits(turned[turn], reach)
         if abs(turn) < 8:
-            hits[
-                np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * sample.cell < ELSEWHERE * scale
-            ] = 0
+            metres = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * cell
+            hits[metres < ELSEWHERE * scale] = 0
         most = max(most, int(hits.max()))
     return most / len(fitted.structure)
 

@@ -1,0 +1,158 @@
+"""Scans in, recognitions out: the one pipeline that the node, `locate` and `evaluate` share."""
+
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from .clouds.aggregation import Submap, aggregate
+from .clouds.levelling import Surfaces, View
+from .clouds.scan import Scan
+from .clouds.trajectory import Trajectory
+from .clouds.transforms import UP
+from .clouds.windows import covered, query_windows
+from .errors import HetprError
+from .kernels import Array
+from .maps.indexes import open_index
+from .maps.place_map import Map
+from .methods import create_method
+from .methods.base import Candidate, Region
+from .settings import QUERY_SPACING, Settings
+from .verification.verdict import NO_STRUCTURE, verify
+
+RANKED = 5  # places that an answer lists, for recall@5
+BELOW_THRESHOLD = "no match: score below the method's threshold"
+
+
+@dataclass(frozen=True)
+class Recognition:
+    """The answer to one query. Use `pose` only if `accepted`; otherwise it is the best guess."""
+
+    stamp_ns: int
+    reason: str  # why it is not accepted; empty if it is
+    score: float | None = None  # higher is better
+    ranking: tuple[int, ...] = ()  # places, best first
+    place_stamp_ns: int | None = None
+    pose: Array | None = None  # T_map_sensor
+    covariance: Array | None = None  # 6 x 6: position, then rotation about the map's axes
+    overlap: float | None = None
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
+
+    @property
+    def accepted(self) -> bool:
+        return not self.reason
+
+    @property
+    def place(self) -> int | None:
+        return self.ranking[0] if self.ranking else None
+
+
+class Recognizer:
+    """Locates clouds in one map with one method. It keeps no state between queries."""
+
+    def __init__(self, site: Map | str | Path, settings: Settings | None = None) -> None:
+        self.map = site if isinstance(site, Map) else Map(site)
+        self.settings = settings or Settings()
+        self.method = create_method(self.settings)
+        self.method.load(self.map, open_index(self.map, self.method))
+
+    def recognize(
+        self,
+        frames: Scan | Sequence[Scan] | Array,
+        odometry: Trajectory | None = None,
+        region: Region | None = None,
+    ) -> Recognition:
+        """Locate an array of points, a scan, or a window of scans that `odometry` brings together."""
+        if isinstance(frames, np.ndarray):
+            frames = Scan.from_array(frames)
+        window = [frames] if isinstance(frames, Scan) else frames
+        if not window:
+            raise HetprError("there is no scan to locate; give at least one")
+        if odometry and not all(odometry.covers(scan.stamp_ns) for scan in window):
+            raise HetprError(f"the poses of {odometry.name} do not cover the scans' times; give some that do")
+        seconds: dict[str, float] = {}
+        with _timed(seconds, "preprocess"):
+            submap = aggregate(window, odometry, self.settings)
+        answer = self.recognize_submap(submap, region)
+        return replace(answer, seconds=seconds | answer.seconds)
+
+    def replay(
+        self,
+        scans: Iterable[Scan],
+        odometry: Trajectory | None = None,
+        spacing: float = QUERY_SPACING,
+        region: Region | None = None,
+    ) -> Iterator[Recognition]:
+        """Answer a query every `spacing` metres of odometry; without odometry, for each window in turn."""
+        usable = covered(scans, odometry) if odometry else covered(scans)
+        for window in query_windows(usable, odometry, spacing, self.settings):
+            yield self.recognize(window, odometry, region)
+
+    def recognize_submap(self, submap: Submap, region: Region | None = None) -> Recognition:
+        """Locate a cloud that is aggregated and downsampled already."""
+        if region and not region.contains(self.map.positions, self.settings.max_range).any():
+            raise HetprError("the rough position is nowhere near the map; give it in the map's coordinates")
+        seconds: dict[str, float] = {}
+        with _timed(seconds, "level"):
+            views = self._views(submap)
+        count = max(RANKED, self.settings.verification.candidates)
+        candidates: list[tuple[Candidate, View]] = []
+        for view in views:
+            with _timed(seconds, "describe"):
+                descriptor = self.method.describe(view)
+            with _timed(seconds, "search"):
+                candidates += [(found, view) for found in self.method.search(descriptor, count, region)]
+        if not candidates:
+            return Recognition(submap.stamp_ns, NO_STRUCTURE, seconds=seconds)
+        candidates.sort(key=lambda found: -found[0].score)
+        with _timed(seconds, "verify" if self.settings.verify else "search"):
+            answer = self._judge(submap.stamp_ns, candidates, region)
+        ranking = tuple(dict.fromkeys([*answer.ranking, *(found.place for found, _ in candidates)]))[:RANKED]
+        return replace(answer, ranking=ranking, place_stamp_ns=self.map.stamp_of(ranking[0]), seconds=seconds)
+
+    def warm_up(self) -> None:
+        """Compile or load every kernel that a query needs, by locating one of the map's own places."""
+        points = self.map.cloud(len(self.map) // 2, self.settings)
+        records = np.zeros(len(points), [(name, np.float32) for name in ("x", "y", "z", "time")])
+        records["x"], records["y"], records["z"] = points[:, :3].T
+        records["time"] = np.linspace(0, 0.1, len(points))
+        self.recognize(Scan(0, records), Trajectory.from_matrices([0], [np.eye(4)]))
+
+    def _views(self, submap: Submap) -> list[View]:
+        if not len(submap.points):
+            return []
+        if not self.settings.levelled:
+            return [View.of(submap.points, None)]
+        gravity_up = None if submap.T_odom_sensor is None else UP @ submap.T_odom_sensor[:3, :3]
+        return [View.of(submap.points, level) for level in Surfaces(submap.points).levels(gravity_up)]
+
+    def _judge(
+        self, stamp_ns: int, candidates: list[tuple[Candidate, View]], region: Region | None
+    ) -> Recognition:
+        if not self.settings.verify:
+            best, view = candidates[0]
+            reason = "" if best.confident else BELOW_THRESHOLD
+            return Recognition(stamp_ns, reason, best.score, pose=best.T_map_level @ view.T_level_sensor)
+        verdict = verify(self.map, self.method, candidates, self.settings.verification, region)
+        if verdict.fit is None:
+            return Recognition(stamp_ns, verdict.reason, verdict.score)
+        pose = verdict.fit.pose
+        return Recognition(
+            stamp_ns,
+            verdict.reason,
+            verdict.score,
+            (self.map.nearest_place(pose[:3, 3]),),
+            pose=pose,
+            covariance=verdict.fit.covariance(),
+            overlap=verdict.fit.overlap,
+        )
+
+
+@contextmanager
+def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
+    start = time.perf_counter()
+    yield
+    seconds[stage] = seconds.get(stage, 0.0) + time.perf_counter() - start

@@ -69,7 +69,7 @@ class Surfaces:
         ):
             for up in (axis, -axis):
                 height, share = self._floor(up)
-                mount = UPRIGHT if up[2] > MOUNT_CONE else INVERTED if up[2] < -MOUNT_CONE else SIDEWAYS
+                mount = mount_odds(up)
                 if gravity_up is not None and up @ gravity_up > SAME_AXIS and share > 0.03:
                     mount = max(1.5 * mount, UPRIGHT)
                 levels.append(Level(up, height, mount * fit**2 * (0.12 + share**0.6)))
@@ -102,6 +102,10 @@ class Surfaces:
         gap = np.abs(depth[flat] - depths[peak])
         height = np.average(depth[flat], weights=weights * nearness[flat] * (gap < 0.31))
         return float(height), float(weights[gap < slack[flat]].sum() * clear[peak])
+
+
+def mount_odds(up: Array) -> float:
+    return UPRIGHT if up[2] > MOUNT_CONE else INVERTED if up[2] < -MOUNT_CONE else SIDEWAYS
 
 
 def dominant_axes(normals: Array, weights: Array, hints: list[Array]) -> list[tuple[Array, float]]:

@@ -5,6 +5,7 @@ import mmap
 import struct
 import zlib
 from collections.abc import Sequence
+from pathlib import Path
 from typing import IO, Any, overload
 
 import numpy as np
@@ -18,6 +19,13 @@ ALIGNMENT = 64
 _START = struct.Struct("<8sI")  # magic, format version
 _END = struct.Struct("<QI8s")  # the table's length and checksum, magic
 RESIDENT_BYTES = 256 << 20  # after reading this much, hand the mapped pages back to the system
+
+
+def is_map(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(MAGIC)) == MAGIC
 
 
 class Writer:

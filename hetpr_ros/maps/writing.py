@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from ..errors import HetprError
 from ..files import atomic_write
 from ..kernels import Array
 from ..methods import create_method
 from ..settings import Settings
-from .container import Reader, Writer
+from .container import Reader, Writer, is_map
 from .indexes import write_index
 from .packing import CloudWriter
 from .place_map import Map
@@ -52,6 +53,8 @@ class Draft:
 @contextmanager
 def new_map(path: Path, settings: Settings) -> Iterator[Draft]:
     """Yield a draft to fill; then survey it, describe it for the chosen method, and put it at `path`."""
+    if path.is_file() and path.suffix != ".hetpr" and path.stat().st_size and not is_map(path):
+        raise HetprError(f"{path} exists and is not a map; write to another file")
     with atomic_write(path) as file:
         writer = Writer(file)
         draft = Draft(writer)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from heapq import merge
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -37,10 +38,10 @@ def store() -> Typestore:
     return types
 
 
-def write_drive(path: Path, drive: Drive) -> None:
+def write_drive(path: Path, drive: Drive, custom_msg: bool = True) -> None:
     """Write a bag with the sensor's points, /ground_truth and /odom."""
     name = drive.sensor.name
-    scans = scan_messages(progress(drive, f"simulating {name}", len(drive)), f"/{name}/points")
+    scans = scan_messages(progress(drive, f"simulating {name}", len(drive)), f"/{name}/points", custom_msg)
     truth = pose_messages(drive.truth, "/ground_truth", "map", name)
     write_bag(path, merge(truth, pose_messages(drive.odometry, "/odom", "odom", name), scans))
 
@@ -49,16 +50,20 @@ def write_bag(path: Path, messages: Iterable[Message]) -> None:
     if path.exists():
         raise HetprError(f"{path} exists already; remove it or choose another name")
     connections: dict[str, Any] = {}
-    with Writer(path, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
-        for stamp_ns, topic, msgtype, data in messages:
-            if topic not in connections:
-                connections[topic] = bag.add_connection(topic, msgtype, typestore=store())
-            bag.write(connections[topic], stamp_ns, data)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".part", ".", path.parent) as scratch:
+        draft = Path(scratch, path.name)
+        with Writer(draft, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
+            for stamp_ns, topic, msgtype, data in messages:
+                if topic not in connections:
+                    connections[topic] = bag.add_connection(topic, msgtype, typestore=store())
+                bag.write(connections[topic], stamp_ns, data)
+        draft.rename(path)
 
 
-def scan_messages(scans: Iterable[Scan], topic: str) -> Iterator[Message]:
+def scan_messages(scans: Iterable[Scan], topic: str, custom_msg: bool = True) -> Iterator[Message]:
     for scan in scans:
-        if scan.records.dtype == LIVOX_POINT:
+        if custom_msg and scan.records.dtype == LIVOX_POINT:
             yield scan.stamp_ns, topic, LIVOX_TYPES[1], _livox(scan)
         else:
             yield scan.stamp_ns, topic, POINT_CLOUD, _point_cloud(scan)

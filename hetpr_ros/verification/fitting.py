@@ -103,9 +103,7 @@ def overlap_elsewhere(fitted: Fit, scale: float) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
     cell = fitted.sample.cell
     turned = {turn: transform(planar(np.radians(turn)), fitted.structure) for turn in SLIDES}
-    overlay = Overlay(
-        fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values())
-    )
+    overlay = Overlay(fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
     most = 0
     for turn, reach in SLIDES.items():
         hits = overlay.hits(turned[turn], reach)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from ...clouds import ground
 from ...clouds.levelling import View
@@ -129,11 +130,12 @@ def _tile_anchors(site: Site, sidestep: float) -> list[int]:
     positions, anchors = site.positions, []
     lacking = np.ones(len(positions), bool)
 
+    tree = KDTree(positions)
+
     def served_by(place: int) -> Array:
-        low, high = np.searchsorted(site.along, site.along[place] + np.array([-OWN_STRETCH, OWN_STRETCH]))
-        offsets = positions[low:high] - positions[place]
-        near = (np.linalg.norm(offsets, axis=1) <= sidestep) & (np.abs(offsets @ site.up) < 1.5)
-        return low + np.flatnonzero(near)
+        near = np.array(tree.query_ball_point(positions[place], sidestep))
+        same_level = np.abs((positions[near] - positions[place]) @ site.up) < 1.5
+        return near[same_level & (np.abs(site.along[near] - site.along[place]) <= OWN_STRETCH)]
 
     for place in range(len(positions)):
         if lacking[place]:

@@ -1,0 +1,32 @@
+"""`hetpr evaluate`."""
+
+from argparse import Namespace
+
+from ..evaluation.answers import write_csv
+from ..evaluation.protocol import evaluate
+from ..evaluation.report import FILES, summary, write_report
+from ..maps.place_map import Map
+from ..recognizer import Recognizer
+from ..sources.bags import Bag
+from .arguments import settings_of
+from .inputs import odometry_for, poses_for, protect_inputs, region_of
+
+RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "within")
+
+
+def run(arguments: Namespace) -> None:
+    settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
+    protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)])
+    scans = Bag(arguments.source).scans(arguments.topic)
+    truth, odometry = poses_for(scans, arguments.truth), odometry_for(scans, arguments.odometry)
+    arguments.output.mkdir(parents=True, exist_ok=True)
+    recognizer = Recognizer(site, settings)
+    recognizer.warm_up()  # keeps loading out of the timings
+    evaluation = evaluate(recognizer, scans, truth, odometry, arguments.spacing, arguments.radius, region)
+    inputs = {name: getattr(arguments, name) for name in RECORDED} | {"topic": scans.topic}
+    context = {"inputs": inputs, "settings": settings.flat(), "map_settings": site.header["settings"]}
+    write_report(arguments.output, evaluation, context)
+    if arguments.csv:
+        write_csv(arguments.csv, evaluation.answers)
+    print(summary(evaluation))
+    print(f"wrote {', '.join(FILES)} to {arguments.output}")

@@ -1,0 +1,56 @@
+"""Opening what the commands read."""
+
+import logging
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from ..clouds.trajectory import Trajectory
+from ..errors import HetprError
+from ..methods.base import Region
+from ..sources.bags import BagScans
+
+log = logging.getLogger(__name__)
+
+SEARCH_RADIUS = 50.0
+
+
+def poses_for(scans: BagScans, source: str | None) -> Trajectory:
+    """Return the poses of a topic or file, with a warning if they are not the scanner's own."""
+    poses = scans.bag.poses(source)
+    frame = next(iter(scans)).frame_id.lstrip("/")
+    if poses.frame_id and frame and poses.frame_id.lstrip("/") != frame:
+        log.warning(
+            "%s gives the poses of frame %s, but the clouds are in %s; they are taken to be the same",
+            *(poses.name, poses.frame_id, frame),
+        )
+    return poses
+
+
+def odometry_for(scans: BagScans, source: str | None) -> Trajectory | None:
+    if source:
+        return poses_for(scans, source)
+    log.warning(
+        "no --odometry: frames are stacked as they are and not deskewed, which suits a sensor at rest"
+    )
+    return None
+
+
+def region_of(arguments: Namespace) -> Region | None:
+    if arguments.near:
+        return Region(arguments.near, SEARCH_RADIUS if arguments.within is None else arguments.within)
+    if arguments.within is not None:
+        raise HetprError("--within needs a position to search around; add --near X Y")
+    return None
+
+
+def protect_inputs(arguments: Namespace, outputs: Iterable[Path | None]) -> None:
+    """Refuse to write over a file that the command reads."""
+    given = (getattr(arguments, name, None) for name in ("map", "source", "odometry", "truth", "settings"))
+    inputs = [Path(path) for path in given if path and Path(path).exists()]
+    inputs += [
+        file for folder in inputs if folder.is_dir() for file in folder.iterdir() if file.suffix != ".csv"
+    ]
+    for output in outputs:
+        if output and output.exists() and any(output.samefile(path) for path in inputs):
+            raise HetprError(f"{output} is an input of this command; write to another file")

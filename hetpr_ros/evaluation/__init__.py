@@ -1,0 +1,1 @@
+"""Scoring answers against true poses, and writing the results."""

@@ -1,0 +1,35 @@
+"""Answers as CSV rows and as lines for a terminal."""
+
+import csv
+from collections.abc import Iterable
+from pathlib import Path
+
+import numpy as np
+
+from ..clouds.trajectory import to_rows
+from ..files import atomic_write
+from ..recognizer import Recognition
+
+COLUMNS = "query_stamp_ns,map_stamp_ns,score,accepted,x,y,z,qx,qy,qz,qw,reason"
+
+
+def write_csv(path: Path, answers: Iterable[Recognition]) -> None:
+    with atomic_write(path, text=True) as file:
+        table = csv.writer(file, lineterminator="\n")
+        table.writerow(COLUMNS.split(","))
+        for answer in answers:
+            pose = [""] * 7 if answer.pose is None else [f"{value:.6f}" for value in to_rows(answer.pose)]
+            score = "" if answer.score is None else f"{answer.score:.6f}"
+            table.writerow(
+                [answer.stamp_ns, answer.place_stamp_ns, score, int(answer.accepted), *pose, answer.reason]
+            )
+
+
+def describe(answer: Recognition) -> str:
+    stamp = f"{answer.stamp_ns / 1e9:.3f}"
+    if not answer.accepted or answer.pose is None:
+        return f"{stamp}  {answer.reason}"
+    x, y, z = answer.pose[:3, 3]
+    yaw = np.degrees(np.arctan2(answer.pose[1, 0], answer.pose[0, 0]))
+    where = f"x {x:.2f}  y {y:.2f}  z {z:.2f}  yaw {yaw:.1f}"
+    return f"{stamp}  {where}  place {answer.place}  score {answer.score:.2f}"

@@ -1,0 +1,103 @@
+"""Replaying a drive and comparing each answer with the truth, which the recognizer never sees."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from ..clouds.scan import Scan
+from ..clouds.trajectory import Trajectory
+from ..clouds.transforms import separation
+from ..clouds.windows import covered, query_windows
+from ..errors import HetprError
+from ..kernels import Array
+from ..maps.place_map import Map
+from ..methods.base import Region
+from ..recognizer import Recognition, Recognizer
+from ..settings import QUERY_SPACING, RIGHT_WITHIN
+from .metrics import Outcomes
+
+WRONG_METRES, WRONG_DEGREES = 3.0, 10.0  # an accepted pose further off than either is wrong
+
+
+class Evaluation:
+    """The answers to one drive, beside its true poses."""
+
+    def __init__(
+        self, site: Map, answers: Sequence[Recognition], truth: Trajectory, radius: float = RIGHT_WITHIN
+    ) -> None:
+        if not answers:
+            raise HetprError("the recording holds no scans; choose another topic or recording")
+        self.map, self.answers, self.radius = site, answers, radius
+        self.true_poses = truth.at([answer.stamp_ns for answer in answers])
+        self.accepted = np.array([answer.accepted for answer in answers])
+
+    @cached_property
+    def outcomes(self) -> Outcomes:
+        positions = self.true_poses[:, :3, 3]
+        ranks = []
+        for answer, position in zip(self.answers, positions, strict=True):
+            right = np.linalg.norm(self.map.positions[list(answer.ranking)] - position, axis=1) <= self.radius
+            ranks.append(right.argmax() + 1 if right.any() else np.inf)
+        scores = [-np.inf if answer.score is None else answer.score for answer in self.answers]
+        revisit = KDTree(self.map.route).query(positions)[0] <= self.radius
+        return Outcomes(np.array(scores), revisit, np.array(ranks, float))
+
+    @cached_property
+    def errors(self) -> Array:
+        """Each answer's error in metres and degrees; infinite where it has no pose."""
+        return np.array(
+            [
+                (np.inf, np.inf) if answer.pose is None else separation(answer.pose, truth)
+                for answer, truth in zip(self.answers, self.true_poses, strict=True)
+            ]
+        )
+
+    @property
+    def found(self) -> Array:
+        return self.accepted & (self.errors <= [WRONG_METRES, WRONG_DEGREES]).all(axis=1)
+
+    def figures(self) -> dict[str, Any]:
+        outcomes, found = self.outcomes, self.found
+        stages = dict.fromkeys(stage for answer in self.answers for stage in answer.seconds)
+        seconds = {stage: [answer.seconds.get(stage, 0.0) for answer in self.answers] for stage in stages}
+        seconds["total"] = [sum(answer.seconds.values()) for answer in self.answers]
+        return {
+            "queries": len(self.answers),
+            "revisits": int(outcomes.revisit.sum()),
+            "recall_at_1": outcomes.recall_at(1),
+            "recall_at_5": outcomes.recall_at(5),
+            "auc": outcomes.auc(),
+            "max_f1": outcomes.max_f1(),
+            "average_precision": outcomes.average_precision(),
+            "found": float(found[outcomes.revisit].mean()) if outcomes.revisit.any() else None,
+            "accepted": int(self.accepted.sum()),
+            "wrong_accepts": int((self.accepted & ~found).sum()),
+            "position_error_m": _spread(self.errors[found, 0]),
+            "rotation_error_deg": _spread(self.errors[found, 1]),
+            "timings_ms": {stage: _spread(1e3 * np.array(times)) for stage, times in seconds.items()},
+        }
+
+
+def evaluate(
+    recognizer: Recognizer,
+    scans: Iterable[Scan],
+    truth: Trajectory,
+    odometry: Trajectory | None = None,
+    spacing: float = QUERY_SPACING,
+    radius: float = RIGHT_WITHIN,
+    region: Region | None = None,
+) -> Evaluation:
+    """Query every `spacing` metres, of odometry if there is any and of the true path otherwise."""
+    usable = covered(scans, truth, *([odometry] if odometry else []))
+    windows = query_windows(usable, odometry or truth, spacing, recognizer.settings)
+    answers = [recognizer.recognize(window, odometry, region) for window in windows]
+    return Evaluation(recognizer.map, answers, truth, radius)
+
+
+def _spread(values: Array) -> dict[str, float] | None:
+    if not len(values):
+        return None
+    return {"median": float(np.median(values)), "max": float(values.max())}

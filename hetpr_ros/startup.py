@@ -1,0 +1,37 @@
+"""What the command and the node both do around their work."""
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+
+from .errors import HetprError, one_line
+
+
+def set_up() -> None:
+    """Send the package's log to standard error. Call this before NumPy is imported."""
+    # Our matrices are small: BLAS threads would only spin on the cores that the robot needs.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("hetpr: %(message)s"))
+    log = logging.getLogger(__package__)
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+
+
+def reporting_errors(work: Callable[[], None]) -> int:
+    """Do the work and return an exit status. Bad input ends in one line rather than a traceback."""
+    try:
+        work()
+    except HetprError as error:
+        message = str(error)
+    except OSError as error:
+        message = f"{one_line(error)}; check the path, its permissions and the free space"
+    except ModuleNotFoundError as error:
+        message = f"{one_line(error)}; install what the README lists for this route"
+    except KeyboardInterrupt:
+        return 130
+    else:
+        return 0
+    print(f"hetpr: error: {message}", file=sys.stderr)
+    return 1

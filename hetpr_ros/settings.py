@@ -13,6 +13,7 @@ from typing import Any
 from .errors import HetprError, one_line
 
 METHODS = ("bev_search", "scan_context", "ring_pp")
+NODE_ONLY = ("map", "topic", "odometry", "map_frame", "use_sim_time")
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
 
@@ -128,7 +129,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise HetprError(f"{path} is not valid YAML: {one_line(error)}") from error
     if not isinstance(content, dict):
         raise HetprError(f"{path} must hold lines of the form `name: value`")
-    return {name.rpartition("ros__parameters.")[2]: value for name, value in _flatten(content)}
+    values = {name.rpartition("ros__parameters.")[2]: value for name, value in _flatten(content)}
+    return {name: value for name, value in values.items() if name not in NODE_ONLY or name in content}
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -17,7 +17,7 @@ from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
 from ..progress import progress
-from ..sources.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, POINT_CLOUD
+from ..sources.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, POINT_CLOUD, Message
 from .drive import Drive
 
 LIVOX_DEFINITIONS = {
@@ -25,7 +25,6 @@ LIVOX_DEFINITIONS = {
     "CustomMsg": "std_msgs/Header header\nuint64 timebase\nuint32 point_num\nuint8 lidar_id\nuint8[3] rsvd\n"
     "CustomPoint[] points\n",
 }
-Message = tuple[int, str, str, bytes]  # stamp, topic, type, CDR
 
 
 @cache

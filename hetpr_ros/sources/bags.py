@@ -10,7 +10,7 @@ from rosbags.highlevel import AnyReader
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError, one_line
-from .messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
+from .messages import CLOUD_TYPES, POSE_TYPES, Message, decode_pose, decode_scan, typestore
 from .pose_files import read_tum
 
 
@@ -44,16 +44,16 @@ class Bag:
             return read_tum(Path(source))
         topic = self._choose(source and str(source), POSE_TYPES, "pose", "--poses", " or file")
         stamps, rows, frames = zip(
-            *(decode_pose(data, self.topics[topic].msgtype, self.ros1) for data in self.messages(topic)),
+            *(decode_pose(data, msgtype, self.ros1) for _, _, msgtype, data in self.messages(topic)),
             strict=True,
         )
         return Trajectory(stamps, rows, topic, frames[0])
 
-    def messages(self, topic: str) -> Iterator[bytes]:
-        """Yield a topic's serialised messages."""
+    def messages(self, *topics: str) -> Iterator[Message]:
+        """Yield the messages of some topics, in the order in which they were recorded."""
         with self._open() as reader:
-            for _, _, data in reader.messages([c for c in reader.connections if c.topic == topic]):
-                yield data
+            for link, time_ns, data in reader.messages([c for c in reader.connections if c.topic in topics]):
+                yield time_ns, link.topic, link.msgtype, data
 
     def topics_of(self, msgtypes: tuple[str, ...]) -> list[str]:
         return [name for name, topic in self.topics.items() if topic.msgtype in msgtypes and topic.count]
@@ -103,8 +103,7 @@ class BagScans:
         return self.bag.topics[self.topic].count
 
     def __iter__(self) -> Iterator[Scan]:
-        msgtype = self.bag.topics[self.topic].msgtype
-        for number, data in enumerate(self.bag.messages(self.topic), 1):
+        for number, (_, _, msgtype, data) in enumerate(self.bag.messages(self.topic), 1):
             try:
                 yield decode_scan(data, msgtype, self.bag.ros1)
             except HetprError as error:

@@ -18,6 +18,8 @@ CLOUD_TYPES = (POINT_CLOUD, *LIVOX_TYPES)
 ODOMETRY = "nav_msgs/msg/Odometry"
 POSE_TYPES = (ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 
+Message = tuple[int, str, str, bytes]  # record time in nanoseconds, topic, type, serialised content
+
 FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 LIVOX_POINT = np.dtype(
     [

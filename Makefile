@@ -1,0 +1,32 @@
+# `make demo` and `make test` set up .venv by themselves.
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
+
+.PHONY: demo test lint bench
+
+demo: .venv/package
+	$(BIN)/hetpr demo
+
+test: .venv/checks
+	$(BIN)/python -m pytest
+
+lint: .venv/checks
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: .venv/package
+	$(BIN)/python -m benchmarks $(ARGS)
+
+# A sourced ROS lends its own rclpy. Without one, wheels stand in where they exist.
+.venv/package: setup.py requirements.txt requirements-ros.txt
+	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
+	$(PIP) -e .
+	$(if $(ROS_DISTRO),,$(PIP) -r requirements-ros.txt || echo "No rclpy wheels here: the node will not run.")
+	touch $@
+
+.venv/checks: .venv/package test/requirements.txt test/requirements-ros.txt
+	$(PIP) -r test/requirements.txt
+	$(if $(ROS_DISTRO),,$(PIP) -r test/requirements-ros.txt || echo "No message generators here.")
+	touch $@

@@ -12,7 +12,7 @@ from .clouds.aggregation import Submap, aggregate
 from .clouds.levelling import Surfaces, View
 from .clouds.scan import Scan
 from .clouds.trajectory import Trajectory
-from .clouds.transforms import UP
+from .clouds.transforms import UP, transform
 from .clouds.windows import covered, query_windows
 from .errors import HetprError
 from .kernels import Array
@@ -104,7 +104,10 @@ class Recognizer:
             with _timed(seconds, "describe"):
                 descriptor = self.method.describe(view)
             with _timed(seconds, "search"):
-                candidates += [(found, view) for found in self.method.search(descriptor, count, region)]
+                found = self.method.search(descriptor, count, region)
+            if submap.sharp is not None:
+                view = View(transform(view.T_level_sensor, submap.sharp), view.T_level_sensor)
+            candidates += [(candidate, view) for candidate in found]
         if not candidates:
             return Recognition(submap.stamp_ns, NO_STRUCTURE, seconds=seconds)
         candidates.sort(key=lambda found: -found[0].score)

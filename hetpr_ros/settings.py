@@ -54,9 +54,9 @@ class BevSearchSettings:
 @dataclass(frozen=True)
 class VerificationSettings:
     candidates: int = setting(5, "most candidates to register", 1, 100)
-    min_overlap: float = setting(0.5, "share of the query's structure that must lie on the map's", 0, 1)
-    min_constraint: float = setting(0.12, "overlap that any slide or turn of the pose must lose", 0, 1)
-    min_margin: float = setting(0.12, "lead in overlap over the best other place", 0, 1)
+    min_overlap: float = setting(0.25, "share of the query's structure on the map's, less conflicts", 0, 1)
+    min_constraint: float = setting(0.07, "overlap that any slide or turn of the pose must lose", 0, 1)
+    min_margin: float = setting(0.15, "lead in overlap, less conflicts, over the best other place", 0, 1)
 
 
 @dataclass(frozen=True)

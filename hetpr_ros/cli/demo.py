@@ -64,7 +64,5 @@ def _play(map_path: Path, bag: Bag) -> None:
         if stamp_ns >= shown + SHOWN_EVERY_NS:
             shown, at = stamp_ns, message.pose.pose.position
             error = np.linalg.norm(truth.at(stamp_ns)[:3, 3] - [at.x, at.y, at.z])
-            print(
-                f"{stamp_ns / 1e9:.1f}  x {at.x:7.2f}  y {at.y:7.2f}  z {at.z:5.2f}  {error:.2f} m from the truth"
-            )
+            print(f"{stamp_ns / 1e9:.1f}  x {at.x:7.2f}  y {at.y:7.2f}  {error:.2f} m from the truth")
     print(f"The node published {len(player.poses)} poses in {len(player.answers)} answers")

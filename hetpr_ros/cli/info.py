@@ -57,7 +57,7 @@ def _bag(bag: Bag) -> Iterator[str]:
         if name in clouds:
             scan = next(iter(bag.scans(name)))
             points, seconds = scan.timed_points()
-            yield f"  first cloud: {len(points)} valid points of {scan.records.size}, in frame {scan.frame_id}"
+            yield f"  first cloud: {len(points)} valid points of {scan.records.size}, frame {scan.frame_id}"
             yield f"  fields: {' '.join(scan.fields)}{'; Livox' if scan.livox else ''}"
             yield (
                 "  no point times"

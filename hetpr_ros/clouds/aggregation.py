@@ -23,6 +23,8 @@ class Submap:
     stamp_ns: int
     points: Array
     T_odom_sensor: Array | None = None
+    # The anchor frame alone, if others were stacked on it without odometry and so may be smeared.
+    sharp: Array | None = None
 
 
 def window_size(scan: Scan, settings: Settings) -> int:
@@ -43,7 +45,10 @@ def aggregate(window: Sequence[Scan], odometry: Trajectory | None, settings: Set
         T_odom_anchor = odometry.at(stamp_ns)
         parts = [moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window]
     points = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    return Submap(stamp_ns, downsample(points, settings.voxel, settings.max_range), T_odom_anchor)
+    sharp = None
+    if odometry is None and len(window) > 1:
+        sharp = downsample(anchor_of(window, settings).points(), settings.voxel, settings.max_range)
+    return Submap(stamp_ns, downsample(points, settings.voxel, settings.max_range), T_odom_anchor, sharp)
 
 
 def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, deskew: bool) -> Array:

@@ -15,15 +15,27 @@ HALF = 52  # cells from the centre to the edge; points beyond count as in the ed
 SIDE = 2 * HALF + 1
 
 
-def heights_above_ground(points: Array) -> tuple[Array, Array]:
-    """Return each point's height above the ground, and the ground's z on a grid that `ground_at` reads."""
+def follow_ground(points: Array) -> Array:
+    """Return the ground's z on a square grid around the origin."""
     return _follow(points, _outward())
 
 
+@kernel
+def _cell(metres: float, half: int) -> int:
+    return min(max(int(metres / CELL + half + 0.5), 0), 2 * half)
+
+
+@kernel
 def ground_at(ground: Array, x: float, y: float) -> float:
-    half = len(ground) // 2
-    row, column = (min(max(round(value / CELL) + half, 0), 2 * half) for value in (x, y))
-    return float(ground[row, column])
+    return ground[_cell(x, len(ground) // 2), _cell(y, len(ground) // 2)]
+
+
+@kernel
+def heights_above(ground: Array, points: Array) -> Array:
+    heights = np.empty(len(points), np.float32)
+    for i in range(len(points)):
+        heights[i] = points[i, 2] - ground[_cell(points[i, 0], HALF), _cell(points[i, 1], HALF)]
+    return heights
 
 
 @cache
@@ -48,11 +60,10 @@ def _surface(z: Array, low: float, high: float) -> float:
 
 
 @kernel
-def _follow(points: Array, outward: Array) -> tuple[Array, Array]:
+def _follow(points: Array, outward: Array) -> Array:
     cells, ends = np.empty(len(points), np.int32), np.zeros(SIDE * SIDE + 1, np.int64)
     for i in range(len(points)):
-        row = min(max(int(points[i, 0] / CELL + HALF + 0.5), 0), SIDE - 1)
-        cells[i] = row * SIDE + min(max(int(points[i, 1] / CELL + HALF + 0.5), 0), SIDE - 1)
+        cells[i] = _cell(points[i, 0], HALF) * SIDE + _cell(points[i, 1], HALF)
         ends[cells[i] + 1] += 1
     starts = np.cumsum(ends)
     ends, z = starts.copy(), np.empty(len(points), np.float32)
@@ -73,8 +84,4 @@ def _follow(points: Array, outward: Array) -> tuple[Array, Array]:
         low, high = expected - min(0.4 + 0.12 * gap, 2.0), expected + min(0.25 + 0.05 * gap, 0.7)
         seen = _surface(z[starts[cell] : ends[cell]], low, high) if ends[cell] > starts[cell] else np.nan
         ground[row, column], unseen[row, column] = (expected, gap) if np.isnan(seen) else (seen, 0.0)
-
-    heights = np.empty(len(points), np.float32)
-    for i in range(len(points)):
-        heights[i] = points[i, 2] - ground[cells[i] // SIDE, cells[i] % SIDE]
-    return heights, ground
+    return ground

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from ..kernels import Array, kernel
-from .ground import SENSOR_HEIGHT, heights_above_ground
+from .ground import SENSOR_HEIGHT, follow_ground, heights_above
 from .neighbours import surface_normals
 from .transforms import UP, rigid, transform, upright
 from .voxels import downsample, thin
@@ -47,9 +47,13 @@ class View:
         return cls(transform(T_level_sensor, points), T_level_sensor)
 
     @cached_property
+    def ground(self) -> Array:
+        return follow_ground(self.points)
+
+    @cached_property
     def heights(self) -> Array:
         """Each point's height above the ground beneath it."""
-        return heights_above_ground(self.points)[0]
+        return heights_above(self.ground, self.points)
 
 
 class Surfaces:
@@ -89,7 +93,7 @@ class Surfaces:
         weights = self._weights[flat]
         if weights.sum() < 0.01:
             return (max(float(np.percentile(depth, 98)), 0.0) if len(depth) else SENSOR_HEIGHT), 0.0
-        # The floor is near the sensor, unlike a road beneath a bridge, and has little under it, unlike a table.
+        # The floor is near, unlike a road beneath a bridge, and has little under it, unlike a table.
         ranges = np.linalg.norm(self._xyz, axis=1)
         nearness, slack = 1 / (4 + ranges**2), 0.25 + 0.04 * ranges
         layers = np.convolve(

@@ -114,7 +114,7 @@ def _limit_for(squares: Array, count: int, k: int, guess: float, most: float) ->
 
 @kernel
 def nearest_neighbours(points: Array, k: int) -> Array:
-    """Return the rows of each point's k nearest points, itself included, unsorted. Needs at least k points."""
+    """Return the rows of each point's k nearest points, itself included, unsorted. Needs k points."""
     xyz = np.ascontiguousarray(points[:, :3].T)
     order, spans, boxes = _build(xyz)
     near, ids = np.empty((3, len(points) + 1), np.float32), np.empty(len(points) + 1, np.int64)

@@ -1,5 +1,7 @@
 """Rigid transforms as 4 x 4 float64 matrices. Quaternions are x, y, z, w."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -7,6 +9,8 @@ from ..kernels import Array, kernel
 
 UP = np.array([0.0, 0.0, 1.0])
 SAME_METRES, SAME_DEGREES = 2.0, 8.0
+# An odd polynomial for the arctangent on 0 to 1, good to 1e-5 rad.
+_ARCTANGENT = np.array([0.0208351, -0.0851330, 0.1801410, -0.3302995, 0.9998660], np.float32)
 
 
 def rigid(rotation: ArrayLike, translation: ArrayLike = 0.0) -> Array:
@@ -52,6 +56,20 @@ def same_pose(first: Array, second: Array, scale: float) -> bool:
         for column in range(3):
             trace += first[row, column] * second[row, column]
     return bool(squares < (SAME_METRES * scale) ** 2 and (trace - 1) / 2 > np.cos(np.radians(SAME_DEGREES)))
+
+
+@kernel
+def bearing(x: Any, y: Any) -> Any:
+    """Return the angle of a float32 direction, from 0 to a full turn. Unlike atan2, this vectorises."""
+    half_turn = np.float32(np.pi)
+    slope = min(abs(x), abs(y)) / max(abs(x), abs(y), np.float32(1e-20))
+    angle = np.float32(0)
+    for term in range(5):
+        angle = angle * slope * slope + _ARCTANGENT[term]
+    angle *= slope
+    angle = half_turn * np.float32(0.5) - angle if abs(y) > abs(x) else angle
+    angle = half_turn - angle if x < 0 else angle
+    return half_turn + half_turn - angle if y < 0 else angle
 
 
 def transform(pose: Array, points: Array) -> Array:

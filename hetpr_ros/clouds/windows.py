@@ -39,9 +39,10 @@ def covered(scans: Iterable[Scan], *trajectories: Trajectory) -> Iterator[Scan]:
         return
     poses, stamp_ns = first_miss
     if skipped > min(allowed, kept):
+        start, end = poses.stamps_ns[[0, -1]] / 1e9
         raise HetprError(
-            f"the poses of {poses.name} ({poses.stamps_ns[0] / 1e9:.2f} s to {poses.stamps_ns[-1] / 1e9:.2f} s) "
-            f"do not cover the scans' times: {skipped} or more scans have none, the first at {stamp_ns / 1e9:.2f} s; "
+            f"the poses of {poses.name} ({start:.2f} s to {end:.2f} s) do not cover the scans' times: "
+            f"{skipped} or more scans have none, the first at {stamp_ns / 1e9:.2f} s; "
             "give poses for the whole recording, on the clock of the scans' header stamps"
         )
     log.warning("skipped %d of %d scans that have no pose in %s", skipped, kept + skipped, poses.name)

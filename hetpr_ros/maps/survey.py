@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..clouds.ground import heights_above_ground
+from ..clouds.ground import follow_ground, heights_above
 from ..clouds.levelling import SAME_AXIS, Surfaces
 from ..clouds.transforms import UP
 from ..kernels import Array
@@ -32,7 +32,7 @@ def find_scale(site: Map, settings: Settings) -> float:
     clearances = []
     for place in _sample(site):
         points = site.surroundings(place, site.view(place, settings)[1], 3 * INDOOR_CLEARANCE)
-        heights = heights_above_ground(points)[0]
+        heights = heights_above(follow_ground(points), points)
         x, y = points[(heights > 1.0) & (heights < 2.2), :2].T
         nearest = np.full(BEARINGS, 3 * INDOOR_CLEARANCE)
         np.minimum.at(

@@ -7,13 +7,11 @@ from typing import Any
 import numpy as np
 
 from ..clouds.levelling import View
-from ..clouds.transforms import planar
+from ..clouds.transforms import bearing, planar
 from ..kernels import Array, kernel
 from .base import Candidate, Index, Method, Region, Site, smallest
 
 SHIFT_WINDOW = 0.05  # of a full turn, each way from where the sector keys align
-# An odd polynomial for the arctangent on 0 to 1, good to 1e-5 rad. Unlike atan2, it vectorises.
-_ARCTANGENT = np.array([0.0208351, -0.0851330, 0.1801410, -0.3302995, 0.9998660], np.float32)
 
 
 class ScanContext(Method):
@@ -101,20 +99,12 @@ def _unit_columns(contexts: Array) -> Array:
 @kernel
 def _context(points: Array, origin_y: float, rings: int, sectors: int, radius: float, offset: float) -> Array:
     cells, flat = np.empty(len(points), np.int32), points.reshape(-1)
-    half_turn, shift = np.float32(np.pi), np.float32(origin_y)
+    shift = np.float32(origin_y)
     per_metre, per_radian = np.float32(rings / radius), np.float32(sectors / (2 * np.pi))
     for i in range(len(points)):
         x, y = flat[4 * i], flat[4 * i + 1] - shift
-        slope = min(abs(x), abs(y)) / max(abs(x), abs(y), np.float32(1e-20))
-        angle = np.float32(0)
-        for term in range(5):
-            angle = angle * slope * slope + _ARCTANGENT[term]
-        angle *= slope
-        angle = half_turn * np.float32(0.5) - angle if abs(y) > abs(x) else angle
-        angle = half_turn - angle if x < 0 else angle
-        angle = half_turn + half_turn - angle if y < 0 else angle
         ring = np.int32(min(np.ceil(np.sqrt(x * x + y * y) * per_metre), np.float32(rings + 1)))
-        sector = min(max(np.int32(np.ceil(angle * per_radian)), 1), sectors)
+        sector = min(max(np.int32(np.ceil(bearing(x, y) * per_radian)), 1), sectors)
         cells[i] = (max(ring, 1) - 1) * sectors + sector - 1
     heights = np.full((rings + 1) * sectors, -np.inf, np.float32)  # the extra ring takes what is out of range
     for i in range(len(points)):

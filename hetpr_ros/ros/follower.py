@@ -21,7 +21,7 @@ class Follower:
         topic: str,
         msgtypes: tuple[str, ...],
         depth: int,
-        receive: Callable[[bytes, str], None],
+        receive: Callable[[Any, str], None],
     ) -> None:
         try:
             self._topic = topic and expand_topic_name(topic, node.get_name(), node.get_namespace())

@@ -63,8 +63,8 @@ class RecognizerNode(Node):
             frame = job.window[-1].frame_id.lstrip("/")
             if frame and self._moving_frame not in ("", frame):
                 self._warn(
-                    f"{self._wiring.odometry} gives the poses of frame {self._moving_frame}, but the clouds are "
-                    f"in {frame}; they are taken to be the same",
+                    f"{self._wiring.odometry} gives the poses of frame {self._moving_frame}, but the "
+                    f"clouds are in {frame}; they are taken to be the same",
                     period=np.inf,
                 )
             answer = self._recognizer.recognize(job.window, job.odometry)

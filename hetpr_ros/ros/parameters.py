@@ -27,8 +27,8 @@ def read_parameters(node: Node) -> tuple[Wiring, Settings]:
     The node must declare its overrides automatically: only then can a misspelt one be seen.
     """
     given: dict[str, Any] = {
-        name: parameter.value
-        for name, parameter in node.get_parameters_by_prefix("").items()
+        name: node.get_parameter(name).value
+        for name in node.get_parameters_by_prefix("")
         if not name.startswith(RCLPY_OWN)
     }
     own = {field.name: given[field.name] for field in fields(Wiring) if field.name in given}

@@ -21,9 +21,10 @@ from ..sources.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, 
 from .drive import Drive
 
 LIVOX_DEFINITIONS = {
-    "CustomPoint": "uint32 offset_time\nfloat32 x\nfloat32 y\nfloat32 z\nuint8 reflectivity\nuint8 tag\nuint8 line\n",
-    "CustomMsg": "std_msgs/Header header\nuint64 timebase\nuint32 point_num\nuint8 lidar_id\nuint8[3] rsvd\n"
-    "CustomPoint[] points\n",
+    "CustomPoint": "uint32 offset_time\nfloat32 x\nfloat32 y\nfloat32 z\n"
+    "uint8 reflectivity\nuint8 tag\nuint8 line\n",
+    "CustomMsg": "std_msgs/Header header\nuint64 timebase\nuint32 point_num\nuint8 lidar_id\n"
+    "uint8[3] rsvd\nCustomPoint[] points\n",
 }
 
 
@@ -109,7 +110,7 @@ def _livox(scan: Scan) -> bytes:
     """Write the points as one array; a general serialiser would want an object for each."""
     count = len(scan.records)
     empty = store().types[LIVOX_TYPES[1]]
-    head = empty(_header(scan.stamp_ns, scan.frame_id), scan.stamp_ns, count, 0, np.zeros(3, np.uint8), [])  # type: ignore[call-arg]
+    head = empty(_header(scan.stamp_ns, scan.frame_id), scan.stamp_ns, count, 0, np.zeros(3, np.uint8), [])
     points = np.pad(
         np.ascontiguousarray(scan.records).view(np.uint8).reshape(count, LIVOX_POINT.itemsize),
         [(0, 0), (0, 1)],

@@ -42,7 +42,7 @@ class Bag:
         """Return the poses of a topic, of a TUM file, or of the only pose topic."""
         if source is not None and str(source) not in self.topics and Path(source).is_file():
             return read_tum(Path(source))
-        topic = self._choose(source and str(source), POSE_TYPES, "pose", "--poses", " or file")
+        topic = self._choose(str(source) if source else None, POSE_TYPES, "pose", "--poses", " or file")
         stamps, rows, frames = zip(
             *(decode_pose(data, msgtype, self.ros1) for _, _, msgtype, data in self.messages(topic)),
             strict=True,

@@ -4,13 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..clouds.ground import heights_above
 from ..clouds.levelling import View
 from ..clouds.neighbours import surface_normals
 from ..clouds.overlay import Overlay, within_layers
 from ..clouds.registration import NEIGHBOURS, Prepared, near, register
-from ..clouds.transforms import planar, transform
+from ..clouds.transforms import inverse, planar, transform
+from ..clouds.visibility import Sight
 from ..clouds.voxels import downsample, thin
-from ..kernels import Array
+from ..kernels import Array, kernel
 from ..maps.place_map import Map
 from ..methods.base import Candidate
 
@@ -21,6 +23,9 @@ STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS = 1500, 500, 30
 SAMPLE_VOXEL, TARGET_VOXEL = 0.4, 0.5
 MATCH_DISTANCES = (1.5, 0.6)
 CELL, ROUGH_CELL = 0.35, 0.7
+CONFLICT_HEIGHT, CONFLICT_TOLERANCE, CONFLICT_REACH = 0.6, 0.6, 60.0
+CONFLICT_WEIGHT = 1.5
+STEADY_HITS = 5.0  # a voxel that fewer frames hit weighs less: it may have been traffic
 ROUGH_TURNS = np.radians([0, -3, 3])
 # Cells to slide by at each turn in degrees. The long slide finds repeating spans; the turns, round walls.
 SLIDES = {0.0: 88, -1.5: 12, 1.5: 12, -4.0: 16, 4.0: 16, -10.0: 24, 10.0: 24}
@@ -50,6 +55,7 @@ class Sample:
         # A ceiling fits anywhere, as the ground does, so neither counts as evidence.
         self.structure = above[(np.abs(normals[:, 2]) < 0.9) | (flatness < 0.5)]
         self.points = np.concatenate([above, ground])
+        self.sight = Sight(view.points, float(view.T_level_sensor[2, 3]))
         self.prepared = Prepared(self.points) if len(self.structure) >= LEAST_POINTS else None
 
 
@@ -60,9 +66,10 @@ class Fit:
     sample: Sample
     T_map_level: Array
     overlap: float  # share of the query's structure that lies on the map's
+    conflict: float  # share of the map's structure in view that the query saw through
+    agreement: float  # overlap, less what conflict counts against it
     information: Array  # of the pose: rotation, then translation, in the query's level frame
-    surfaces: Array  # the map around the pose, and the query's structure, in one frame
-    structure: Array
+    surfaces: Array  # the map around the pose, in that frame too
 
     @property
     def pose(self) -> Array:
@@ -78,14 +85,14 @@ class Fit:
 
 
 def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | None:
-    """Register a query from a rough pose that may be `slack` metres off. None if the map has nothing there."""
+    """Register a query from a rough pose that may be `slack` metres off. None if the map is empty there."""
     assert sample.prepared
     anchor = candidate.place if candidate.anchor is None else candidate.anchor
     start = candidate.T_map_level
     surfaces = site.surroundings(anchor, start, REACH + 15)
     if slack:
         T_start_better = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
-        start, surfaces = start @ T_start_better, transform(np.linalg.inv(T_start_better), surfaces)
+        start, surfaces = start @ T_start_better, transform(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
     target = near(surfaces, sample.points, distances[0], TARGET_VOXEL * site.scale)
     if len(target) < NEIGHBOURS:
@@ -93,16 +100,19 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | 
     T_start_level, information = register(sample.prepared, Prepared(target), distances)
     if not np.isfinite(T_start_level).all() or np.linalg.norm(T_start_level[:3, 3]) > REACH:
         return None
-    structure = transform(T_start_level, sample.structure)
-    hits = Overlay(surfaces, structure, sample.cell, 0).hits(structure, 0)
-    overlap = float(hits[0, 0] / len(structure))
-    return Fit(sample, start @ T_start_level, overlap, information, surfaces, structure)
+    surfaces = transform(inverse(T_start_level), surfaces)
+    hits = Overlay(surfaces, sample.structure, sample.cell, 0).hits(sample.structure, 0)
+    overlap = float(hits[0, 0] / len(sample.structure))
+    standing = _standing(surfaces, heights_above(sample.view.ground, surfaces))
+    conflict = sample.sight.seen_through(standing, CONFLICT_TOLERANCE * site.scale)
+    agreement = overlap - CONFLICT_WEIGHT * conflict / site.scale**2
+    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, surfaces)
 
 
 def overlap_elsewhere(fitted: Fit, scale: float) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
-    cell = fitted.sample.cell
-    turned = {turn: transform(planar(np.radians(turn)), fitted.structure) for turn in SLIDES}
+    cell, structure = fitted.sample.cell, fitted.sample.structure
+    turned = {turn: transform(planar(np.radians(turn)), structure) for turn in SLIDES}
     overlay = Overlay(fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
     most = 0
     for turn, reach in SLIDES.items():
@@ -111,7 +121,21 @@ def overlap_elsewhere(fitted: Fit, scale: float) -> float:
             metres = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * cell
             hits[metres < ELSEWHERE * scale] = 0
         most = max(most, int(hits.max()))
-    return most / len(fitted.structure)
+    return most / len(structure)
+
+
+@kernel
+def _standing(surfaces: Array, heights: Array) -> Array:
+    """Return the nearby points that are clear of the ground, weighted by how steadily they were seen."""
+    kept, count = np.empty((len(surfaces), 4), np.float32), 0
+    for i in range(len(surfaces)):
+        for axis in range(3):
+            kept[count, axis] = surfaces[i, axis]
+        kept[count, 3] = min(surfaces[i, 3], STEADY_HITS)
+        count += (heights[i] > CONFLICT_HEIGHT) & (
+            kept[count, 0] ** 2 + kept[count, 1] ** 2 < CONFLICT_REACH**2
+        )
+    return kept[:count]
 
 
 def _align_roughly(surfaces: Array, structure: Array, cell: float, slack: float) -> Array:

@@ -1,4 +1,4 @@
-"""Which candidate fits best, and whether that is certain enough to accept."""
+"""Which candidate fits best, and whether that is certain enough to accept. See docs/methods.md."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +12,13 @@ from .fitting import Fit, Sample, fit, overlap_elsewhere
 
 NO_STRUCTURE = "no match: too little structure in view"
 LOW_OVERLAP = "no match: low overlap with the map"
-UNCONSTRAINED = "ambiguous: fits as well when slid along"
+CONTRADICTED = "no match: the scan sees through the map's structure"
+UNCONSTRAINED = "ambiguous: fits as well when slid or turned"
 RIVALLED = "ambiguous: another place fits as well"
+
+CONSTRAINT_PER_CONFLICT = 0.3
+# Aisles and rooms look alike, so indoors a fit must lead by more, above all if it leaves much unexplained.
+INDOOR_MARGIN, INDOOR_MARGIN_PER_MISS = 0.1, 1.25
 
 
 @dataclass(frozen=True)
@@ -30,7 +35,7 @@ def verify(
     rules: VerificationSettings,
     region: Region | None,
 ) -> Verdict:
-    """Register the best candidates, which come best first, and judge the one that overlaps most."""
+    """Register the best candidates, which come best first, and judge the one that agrees most."""
     samples: dict[int, Sample] = {}
     fits: list[Fit] = []
     for candidate, view in candidates[: rules.candidates]:
@@ -44,18 +49,24 @@ def verify(
             fits.append(fitted)
     if not fits:
         return Verdict(None, -1.0, LOW_OVERLAP if any(s.prepared for s in samples.values()) else NO_STRUCTURE)
+    return _judge(fits, site.scale, rules)
 
-    best = max(fits, key=lambda fitted: fitted.overlap)
-    rivals = [other.overlap for other in fits if not same_pose(other.pose, best.pose, site.scale)]
-    margin = best.overlap - max(rivals, default=0.0)
-    constraint = best.overlap - overlap_elsewhere(best, site.scale)
-    score = min(margin, constraint)
-    if best.overlap < rules.min_overlap:
-        reason = LOW_OVERLAP
-    elif constraint < rules.min_constraint:
-        reason = UNCONSTRAINED
-    elif margin < rules.min_margin:
-        reason = RIVALLED
-    else:
-        return Verdict(best, score, "")
-    return Verdict(fits[0], score, reason)
+
+def _judge(fits: list[Fit], scale: float, rules: VerificationSettings) -> Verdict:
+    best = max(fits, key=lambda fitted: fitted.agreement)
+    if best.agreement < rules.min_overlap:
+        # Among fits that all fail, the method's own first choice is the likeliest place.
+        reason = LOW_OVERLAP if best.overlap < 2 * rules.min_overlap else CONTRADICTED
+        return Verdict(fits[0], max(best.agreement - rules.min_overlap, -1.0), reason)
+
+    constraint = (
+        best.overlap - overlap_elsewhere(best, scale) - CONSTRAINT_PER_CONFLICT * best.conflict / scale
+    )
+    rivals = [other.agreement for other in fits if not same_pose(other.pose, best.pose, scale)]
+    margin = best.agreement - max([0.0, *rivals])
+    if scale < 1:
+        margin -= INDOOR_MARGIN + INDOOR_MARGIN_PER_MISS * (1 - best.overlap)
+    reason = (
+        UNCONSTRAINED if constraint < rules.min_constraint else RIVALLED if margin < rules.min_margin else ""
+    )
+    return Verdict(best, min(constraint, margin / 2), reason)

@@ -29,7 +29,7 @@ RESCANNED, REPEATS = 3, 6  # tiles whose other origins are looked at too, and ho
 class BevSearch(Method):
     name = "bev_search"
     slack = 0.0
-    rival_share = 0.7
+    rival_share = 0.5
 
     def recipe(self) -> list[Any]:
         return [1]
@@ -44,8 +44,8 @@ class BevSearch(Method):
         for anchor in progress(anchors, "drawing tiles"):
             frames.append(site.view(anchor, self.settings)[1])
             points = site.surroundings(anchor, frames[-1], 1.1 * half * FINE_CELL * site.scale)
-            heights, surface = ground.heights_above_ground(points)
-            fine, coarse = score_fields(points, heights, site.scale, half)
+            surface = ground.follow_ground(points)
+            fine, coarse = score_fields(points, ground.heights_above(surface, points), site.scale, half)
             grounds.append(surface[middle, middle])
             block.append(coarse)
             yield "fine", fine
@@ -71,7 +71,7 @@ class BevSearch(Method):
         if descriptor is None:
             return []
         refined = [
-            (*refine(self._fine[tile], descriptor.fine, *self._origins[origin], heading), tile)
+            (*refine(self._fine[tile], descriptor.fine, self._origins[origin], heading), tile)
             for tile, heading, origin in self._peaks(descriptor.coarse, region)
         ]
         found: list[tuple[float, Array, int]] = []
@@ -109,7 +109,7 @@ class BevSearch(Method):
         top = smallest(-values, self.settings.bev_search.peaks)
         origins = values[top] & ((1 << ORIGIN_BITS) - 1)
         peaks = list(zip(tiles[top].tolist(), headings[top].tolist(), origins.tolist(), strict=True))
-        # The sweep keeps one origin per tile and heading. Along a row of like buildings that may be the wrong one.
+        # The sweep keeps one origin per tile and heading. Along a row of like houses it may be wrong.
         for tile, heading, origin in peaks[:RESCANNED]:
             scores = scores_at(self._blocks[tile // TILES], cells, self._pairs, heading)[:, tile % TILES]
             for _ in range(REPEATS):

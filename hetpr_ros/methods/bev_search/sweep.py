@@ -67,10 +67,10 @@ def sweep(block: Array, cells: Array, pairs: Array) -> Array:
 
 
 @kernel
-def refine(field: Array, cells: Array, row: int, column: int, heading: int) -> tuple[float, float, int, int]:
+def refine(field: Array, cells: Array, origin: Array, heading: int) -> tuple[float, float, int, int]:
     """Return the best mean value, yaw, row and column on a fine field, near a coarse pose."""
     side, offsets = field.shape[1], np.empty(len(cells), np.int64)
-    row, column = row * COARSE_STEP - WINDOW // 2, column * COARSE_STEP - WINDOW // 2
+    row, column = origin[0] * COARSE_STEP - WINDOW // 2, origin[1] * COARSE_STEP - WINDOW // 2
     best = (-1.0, 0.0, row, column)
     for turn in TURNS:
         yaw, sums = 2 * np.pi * heading / HEADINGS + turn, np.zeros((WINDOW, WINDOW), np.uint16)

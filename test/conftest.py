@@ -1,0 +1,68 @@
+import csv
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from hetpr_ros import build_map
+from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.simulation.recording import write_drive
+from hetpr_ros.simulation.worlds import town
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the real recordings in ../shared/data are absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def world():
+    return town(120, seed=5)
+
+
+@pytest.fixture(scope="session")
+def mapping(world):
+    return Drive(world, "velodyne")
+
+
+@pytest.fixture(scope="session")
+def site(mapping, tmp_path_factory):
+    return build_map(mapping, mapping.truth, tmp_path_factory.mktemp("site") / "town.hetpr")
+
+
+@pytest.fixture(scope="session")
+def revisit(world):
+    """The same sensor as the map's, in the other lane and among other parked cars."""
+    return Drive(world, "velodyne", 1)
+
+
+@pytest.fixture(scope="session")
+def bags(mapping, revisit, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bags é")
+    write_drive(folder / "map drive", mapping)
+    write_drive(folder / "query", revisit)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hetpr():
+    def run(*arguments, ok=True):
+        command = [sys.executable, "-m", "hetpr_ros", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        assert (done.returncode == 0) == ok, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def read_rows():
+    return lambda path: list(csv.DictReader(path.read_text().splitlines()))

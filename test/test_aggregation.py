@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from hetpr_ros import HetprError, Scan, Settings, Trajectory
+from hetpr_ros.clouds.aggregation import aggregate
+from hetpr_ros.clouds.transforms import planar
+from hetpr_ros.clouds.windows import covered, query_windows
+
+PERIOD_NS = 10**8
+DRIVE = Trajectory.from_matrices(np.arange(101) * PERIOD_NS, [planar(0, x) for x in range(101)])
+
+
+def towards_a_wall(frame, livox=False):
+    """Return a sweep of a wall at x = 90, whose points are measured one after another."""
+    records = np.zeros(50, [(name, "f4") for name in ("x", "y", "z", "time")])
+    records["time"], records["y"] = np.linspace(0, 0.1, 50), np.linspace(-10, 10, 50)
+    records["x"] = 90 - frame - 10 * records["time"]
+    return Scan(frame * PERIOD_NS, records, livox=livox)
+
+
+@pytest.mark.parametrize(("anchor", "frame"), [("newest", 14), ("first", 10)])
+def test_frames_are_deskewed_into_the_anchor(anchor, frame):
+    submap = aggregate([towards_a_wall(i) for i in range(10, 15)], DRIVE, Settings(anchor=anchor))
+    assert submap.stamp_ns == frame * PERIOD_NS
+    np.testing.assert_allclose(submap.points[:, 0], 90 - frame, atol=1e-3)
+
+
+def test_deskewing_can_be_switched_off():
+    assert np.ptp(aggregate([towards_a_wall(3)], DRIVE, Settings(deskew=False)).points[:, 0]) > 0.99
+
+
+@pytest.mark.parametrize(("livox", "setting", "size"), [(True, 0, 20), (False, 0, 1), (True, 3, 3)])
+def test_window_size_follows_the_sensor_unless_set(livox, setting, size):
+    scans = [towards_a_wall(i, livox) for i in range(60)]
+    windows = list(query_windows(scans, DRIVE, 9.5, Settings(aggregate=setting)))
+    assert {len(window) for window in windows} == {size}
+    assert [window[-1].stamp_ns // PERIOD_NS for window in windows] == list(range(size - 1, 60, 10))
+
+
+def test_a_few_scans_without_poses_are_skipped_and_many_are_refused():
+    assert len(list(covered([towards_a_wall(i) for i in range(105)], DRIVE))) == 102
+    with pytest.raises(HetprError, match="do not cover"):
+        list(covered([towards_a_wall(i) for i in range(90, 200)], DRIVE))

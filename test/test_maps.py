@@ -1,0 +1,136 @@
+import logging
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import assert_found, merged_cloud, still_cloud, turned, write_pcd
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hetpr_ros import HetprError, Map, Recognizer, Settings, build_map, build_map_from_cloud, read_cloud
+from hetpr_ros.clouds.transforms import planar, transform
+from hetpr_ros.settings import METHODS
+
+RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))
+
+
+@pytest.fixture
+def copy(site, tmp_path):
+    return Path(shutil.copy(site.path, tmp_path))
+
+
+@pytest.fixture(scope="module")
+def merged(mapping):
+    return merged_cloud(mapping)[:, :3].astype(np.float64)
+
+
+def test_missing_descriptors_are_derived_once_and_kept(copy, caplog):
+    before = copy.read_bytes()
+    with caplog.at_level(logging.INFO, "hetpr_ros"):
+        for _ in range(2):
+            Recognizer(copy, Settings(method="scan_context"))
+    assert caplog.text.count("deriving") == 1
+    assert len(list(copy.parent.glob("*.index"))) == 1
+    assert copy.read_bytes() == before
+
+
+def test_descriptors_of_an_earlier_map_are_not_used(copy, mapping):
+    settings = Settings(method="scan_context")
+    Recognizer(copy, settings)
+    rebuilt = build_map([mapping.scan(i) for i in range(60, 90)], mapping.truth, copy)
+    assert Recognizer(rebuilt, settings).recognize(rebuilt.cloud(3, settings)).place == 3
+
+
+def test_a_map_is_usable_where_descriptors_cannot_be_kept(copy, monkeypatch):
+    def read_only(*_, **__):
+        raise PermissionError("Read-only file system")
+
+    monkeypatch.setattr(Path, "mkdir", read_only)  # permissions would not stop a test run as root
+    recognizer = Recognizer(copy, Settings(method="scan_context"))
+    assert recognizer.recognize(recognizer.map.cloud(9, Settings())).place == 9
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+def test_a_failed_build_leaves_the_old_map(copy, mapping):
+    def interrupted():
+        yield mapping.scan(0)
+        raise KeyboardInterrupt
+
+    before = copy.read_bytes()
+    with pytest.raises(KeyboardInterrupt):
+        build_map(interrupted(), mapping.truth, copy)
+    assert copy.read_bytes() == before
+    assert list(copy.parent.iterdir()) == [copy]
+
+
+@given(st.floats(0, 0.999999), st.booleans())
+def test_damage_never_changes_an_answer(tmp_path_factory, share, cut):
+    settings = Settings(method="scan_context", max_range=35, voxel=0.3)  # those that it has descriptors for
+    sound = Recognizer(RELEASED[-1], settings)
+    points, data = sound.map.cloud(1, Settings()), bytearray(RELEASED[-1].read_bytes())
+    at = int(share * len(data))
+    data[at] ^= 4
+    path = tmp_path_factory.mktemp("damaged") / "map.hetpr"
+    path.write_bytes(data[:at] if cut else data)
+    try:
+        pose = Recognizer(path, settings).recognize(points).pose
+    except HetprError:
+        return
+    assert not cut
+    np.testing.assert_array_equal(pose, sound.recognize(points).pose)
+
+
+def test_a_newer_format_is_refused_by_name(copy):
+    with copy.open("r+b") as file:
+        file.seek(8)
+        file.write(b"\x63")
+    with pytest.raises(HetprError, match="format 99"):
+        Map(copy)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.stem)
+def test_every_released_format_opens(released, method, tmp_path):
+    site = Map(shutil.copy(released, tmp_path))
+    points = transform(planar(-1.0), site.cloud(1, Settings()))
+    assert_found(Recognizer(site, Settings(method=method)).recognize(points), site.poses[1] @ planar(1.0))
+
+
+@pytest.mark.parametrize("degrees", [[0, 0, 0], [20, 0, 40], [180, 0, 0]])
+def test_one_cloud_in_utm_without_a_trajectory(merged, revisit, tmp_path, degrees):
+    T_utm_map = turned("xyz", degrees, [691_000, 5_335_000, 500])
+    file = write_pcd(tmp_path / "site.pcd", merged @ T_utm_map[:3, :3].T + T_utm_map[:3, 3])
+    recognizer = Recognizer(build_map_from_cloud(read_cloud(file), tmp_path / "site.hetpr"))
+    for frame in (30, 90):
+        points, pose = still_cloud(revisit, frame)
+        assert_found(recognizer.recognize(points), T_utm_map @ pose)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_one_cloud_with_its_trajectory(merged, mapping, tmp_path, method):
+    settings = Settings(method=method)
+    site = build_map_from_cloud(merged, tmp_path / "site.hetpr", settings, mapping.truth)
+    points, pose = still_cloud(mapping, 61)
+    answer = Recognizer(site, settings).recognize(points)
+    assert_found(answer, pose)
+    assert answer.place_stamp_ns in mapping.truth.stamps_ns
+
+
+@pytest.mark.parametrize("binary", [True, False])
+def test_ply_keeps_double_precision(tmp_path, binary):
+    xyz = np.array([[691000.123, 5335000.456, 1.5], [0, 0, 0], [691001.0, 5335001.0, 2.0]])
+    form = "binary_little_endian" if binary else "ascii"
+    fields = "".join(f"property double {axis}\n" for axis in "xyz")
+    body = xyz.tobytes() if binary else "".join(f"{x} {y} {z}\n" for x, y, z in xyz.tolist()).encode()
+    (tmp_path / "a.ply").write_bytes(
+        f"ply\nformat {form} 1.0\nelement vertex 3\n{fields}end_header\n".encode() + body
+    )
+    np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply")[:, :3], xyz[[0, 2]])
+
+
+def test_a_cut_pcd_is_refused(tmp_path):
+    file = write_pcd(tmp_path / "a.pcd", np.ones((10, 3)))
+    file.write_bytes(file.read_bytes()[:-48])
+    with pytest.raises(HetprError, match="8 of the 10 points"):
+        read_cloud(file)

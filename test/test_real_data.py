@@ -1,0 +1,87 @@
+"""Real recordings, which are not part of the repository."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hetpr_ros import Recognizer, Scan, Trajectory, build_map, build_map_from_cloud, read_cloud
+from hetpr_ros.clouds.transforms import planar, transform
+from hetpr_ros.sources.messages import POINT_CLOUD, decode_scan
+
+
+def helipr(path, record_bytes):
+    xyz = np.fromfile(path, [("xyz", "<f4", 3), ("rest", f"V{record_bytes - 12}")])["xyz"]
+    return Scan.from_array(xyz).points()
+
+
+@pytest.mark.parametrize("with_pose", [True, False])
+def test_a_real_avia_scan_in_a_map_of_one_aeva_scan(shared, tmp_path, with_pose):
+    aeva, avia = (
+        helipr(shared / "samples/helipr/aeva.bin", 29),
+        helipr(shared / "samples/helipr/avia.bin", 19),
+    )
+    if with_pose:
+        site = build_map(
+            [Scan.from_array(aeva)], Trajectory.from_matrices([0], [np.eye(4)]), tmp_path / "map"
+        )
+    else:
+        site = build_map_from_cloud(aeva, tmp_path / "map")
+    recognizer = Recognizer(site)
+    for yaw in [0, *np.random.default_rng(0).uniform(-np.pi, np.pi, 20)]:
+        answer = recognizer.recognize(transform(planar(yaw), avia))
+        assert answer.accepted, (yaw, answer.reason)
+        assert np.linalg.norm(answer.pose[:2, 3] - [0.1, -0.7]) < 0.3
+
+
+def test_a_recorded_message(shared):
+    scan = decode_scan((shared / "samples/clouds/pointcloud2_xyzirt.cdr").read_bytes(), POINT_CLOUD)
+    points, seconds = scan.timed_points()
+    assert len(points) == 59_422
+    assert np.ptp(seconds) == pytest.approx(0.0498, abs=2e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [("vlp16_mixed_fields.pcd", 14_831), ("bunny.pcd", 397), ("car6.pcd", 10_031), ("source.ply", 64_685)],
+)
+def test_cloud_files(shared, name, count):
+    assert len(read_cloud(shared / "samples/clouds" / name)) == count
+
+
+def test_the_scoreboard_and_evaluate_agree_on_real_livox_data(shared, hetpr, tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+    monkeypatch.syspath_prepend(shared)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    options = ["--recordings", "avia_courtyard", "--bags", tmp_path, "--json", tmp_path / "board.json"]
+    subprocess.run([sys.executable, shared / "scoreboard.py", *options], check=True)
+    [row] = json.loads((tmp_path / "board.json").read_text())
+    assert row["found"] >= 0.85
+    assert row["wrong"] == 0
+
+    import recordings
+
+    from hetpr_ros.sources.pose_files import write_tum
+
+    drive, bags = recordings.drive("avia_courtyard", "query"), tmp_path / "avia_courtyard"
+    places, queries = recordings.splits()["avia_courtyard"]["spacing"]
+    write_tum(tmp_path / "truth.txt", Trajectory.from_matrices(drive.stamps_ns, drive.poses))
+    hetpr(
+        "build-map",
+        bags / "map_wide",
+        "-o",
+        tmp_path / "map",
+        "--poses",
+        "/ground_truth",
+        "--spacing",
+        places,
+    )
+    options = ["--odometry", "/odom", "--spacing", queries, "--truth", tmp_path / "truth.txt", "-o", tmp_path]
+    hetpr("evaluate", tmp_path / "map", bags / "query_wide", *options)
+    results = json.loads((tmp_path / "results.json").read_text())
+    assert (results["revisits"], results["recall_at_1"]) == (row["revisits"], row["recall1"])

@@ -71,10 +71,19 @@ class Follower:
         self._subscription = self._node.create_subscription(
             message_class(msgtype),
             self._topic,
-            lambda data: self._receive(data, msgtype),
+            lambda data: self._drain(data, msgtype),
             QoSProfile(depth=self._depth, reliability=reliability),
             raw=True,  # rclpy would make a Python object of every Livox point
         )
+
+    def _drain(self, data: Any, msgtype: str) -> None:
+        """Pass on all that waits. Beside a busy worker, the executor comes by too seldom to take each."""
+        self._receive(data, msgtype)
+        with (handle := self._subscription.handle):
+            for _ in range(self._depth):
+                if not (taken := handle.take_message(self._subscription.msg_type, True)):
+                    break
+                self._receive(taken[0], msgtype)
 
     def _note(self, state: str) -> bool:
         """Log a state if it is new, and return whether it is."""

@@ -1,0 +1,1 @@
+"""Speed and accuracy, measured. docs/figures.md has the results and how to run each part."""

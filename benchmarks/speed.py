@@ -1,0 +1,121 @@
+"""Each stage on one core and a simulated map of 2,000 places, beside the peers."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hetpr_ros.clouds.aggregation import Submap
+from hetpr_ros.clouds.levelling import View
+from hetpr_ros.clouds.voxels import downsample
+from hetpr_ros.maps.place_map import Map
+from hetpr_ros.methods.ring_pp import RingPlusPlus
+from hetpr_ros.recognizer import Recognizer
+from hetpr_ros.settings import Settings
+from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.simulation.sensors import SENSORS
+
+from .common import Rows, long_town, median_ms, one_core, shared_recordings, submaps
+from .peers import RING_DESCRIBE_PER_OPEN3D, open3d_ms, run_peer
+
+QUERIES, MERGED_QUERIES, MERGED_FRAMES = 100, 30, 20
+PLACES_PER_MERGED = 4  # 20 frames at 10 m/s span this many places
+
+
+def run(options: Namespace) -> Rows:
+    yield "Job", "Ours, ms", "Peer", "Peer, ms", "Ratio"
+    world, site = long_town(options.work, 10, "ouster")
+    drive = Drive(world, "ouster", 2)
+    with one_core():
+        yield from _single_scans(drive)
+        queries = list(submaps(drive, QUERIES))
+        yield from _scan_context(site, queries, options)
+        yield from _ring(site, queries, options)
+        yield from _bev_search(site, list(submaps(drive, MERGED_QUERIES, MERGED_FRAMES)), options)
+        recognizer = Recognizer(site)
+        for sensor in SENSORS:
+            drive = Drive(world, sensor, 1)
+            frames = MERGED_FRAMES if drive.sensor.livox else 1
+            firsts = np.linspace(0, len(drive) - frames, MERGED_QUERIES).astype(int)
+            windows = ([drive.scan(first + i) for i in range(frames)] for first in firsts)
+            ours = median_ms(
+                lambda window, odometry=drive.odometry: recognizer.recognize(window, odometry), windows
+            )
+            yield _row(f"bev_search, frames to verified pose, {sensor}", ours)
+
+
+def _row(job: str, ours: float, peer: str = "", theirs: float | None = None) -> tuple[Any, ...]:
+    return (job, ours, peer, theirs, theirs / ours) if theirs else (job, ours, "", "", "")
+
+
+def _single_scans(drive: Drive) -> Rows:
+    recordings = shared_recordings()
+    kind = "real" if recordings else "simulated"
+    scans = (
+        recordings.recording("kitti00_dense").clouds
+        if recordings
+        else [drive.scan(i).points() for i in range(40)]
+    )
+    open3d = open3d_ms(scans)
+    yield _row(
+        f"crop and downsample, {kind} scans",
+        median_ms(lambda p: downsample(p, 0.2, 100), scans),
+        "Open3D",
+        open3d,
+    )
+    views = [View.of(downsample(points, 0.2, 100), None) for points in scans]
+    scaled = open3d * RING_DESCRIBE_PER_OPEN3D if open3d and recordings else None
+    ours = median_ms(RingPlusPlus(Settings()).describe, views)
+    yield _row(f"RING++ describe, {kind} scans", ours, "reference, scaled by Open3D's time", scaled)
+
+
+def _raw(site: Map, method: str, **own: object) -> Recognizer:
+    recognizer = Recognizer(site, Settings(method=method, verify=False).updated({method: own}))
+    recognizer.warm_up()
+    return recognizer
+
+
+def _search(recognizer: Recognizer) -> Callable[[Any], Any]:
+    return lambda descriptor: recognizer.method.search(descriptor, 1)[0].place
+
+
+def _peer(command: str | None, site: Map, queries: list[Submap], frames: int = 1) -> dict[str, float]:
+    if not command:
+        return {}
+    places = (site.cloud(place, Settings(aggregate=frames)) for place in range(len(site)))
+    return run_peer(command, len(site), places, [query.points for query in queries])
+
+
+def _scan_context(site: Map, queries: list[Submap], options: Namespace) -> Rows:
+    views, peer = (
+        [View.of(query.points, None) for query in queries],
+        _peer(options.scan_context, site, queries),
+    )
+    usual, exhaustive = _raw(site, "scan_context"), _raw(site, "scan_context", exhaustive=True)
+    ours = median_ms(lambda view: _search(usual)(usual.method.describe(view)), views)
+    yield _row("Scan Context describe + search", ours, "C++", peer and peer["describe"] + peer["search"])
+    ours = median_ms(_search(exhaustive), map(exhaustive.method.describe, views))
+    yield _row("Scan Context exhaustive search", ours, "C++", peer.get("exhaustive"))
+
+
+def _ring(site: Map, queries: list[Submap], options: Namespace) -> Rows:
+    views, peer = [View.of(query.points, None) for query in queries], _peer(options.ring_pp, site, queries)
+    usual, exhaustive = _raw(site, "ring_pp"), _raw(site, "ring_pp", shortlist=0)
+    yield _row("RING++ describe", median_ms(usual.method.describe, views), "reference", peer.get("describe"))
+    descriptors = [usual.method.describe(view) for view in views]
+    ours = median_ms(_search(usual), descriptors)
+    same = sum(_search(usual)(descriptor) == _search(exhaustive)(descriptor) for descriptor in descriptors)
+    job = f"RING++ search (the exhaustive search's top-1 in {same} of {len(views)})"
+    yield _row(job, ours, "reference", peer.get("search"))
+
+
+def _bev_search(site: Map, queries: list[Submap], options: Namespace) -> Rows:
+    job = f"bev_search level + describe + search, {MERGED_FRAMES} merged frames"
+    ours = median_ms(_raw(site, "bev_search").recognize_submap, queries)
+    peers = {"STD, C++": options.std, "MapClosures, C++": options.map_closures}
+    if not any(peers.values()):
+        yield _row(job, ours)
+    for name, command in peers.items():
+        if peer := _peer(command, site, queries, PLACES_PER_MERGED):
+            yield _row(job, ours, name, peer["describe"] + peer["search"])

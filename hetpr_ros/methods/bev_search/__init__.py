@@ -16,6 +16,7 @@ from ...clouds.levelling import View
 from ...clouds.transforms import planar, same_pose
 from ...kernels import Array
 from ...progress import progress
+from ...settings import Settings
 from ..base import Candidate, Index, Method, Region, Site, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
 from .lanes import LEVELS
@@ -34,6 +35,9 @@ class BevSearch(Method):
     def recipe(self) -> list[Any]:
         return [1]
 
+    def cloud_recipe(self, site: Site) -> list[Any]:
+        return []  # tiles come from the fused surfaces, which no setting of a query changes
+
     def build(self, site: Site) -> Iterator[tuple[str, Array]]:
         sidestep, radius = _extents(site.scale)
         # Room for the query's reach from the outermost origin, and for refining there.
@@ -42,7 +46,7 @@ class BevSearch(Method):
         middle = slice(ground.HALF - kept, ground.HALF + kept + 1)
         anchors, frames, grounds, block = _tile_anchors(site, sidestep), [], [], []
         for anchor in progress(anchors, "drawing tiles"):
-            frames.append(site.view(anchor, self.settings)[1])
+            frames.append(site.view(anchor, Settings())[1])
             points = site.surroundings(anchor, frames[-1], 1.1 * half * FINE_CELL * site.scale)
             surface = ground.follow_ground(points)
             fine, coarse = score_fields(points, ground.heights_above(surface, points), site.scale, half)

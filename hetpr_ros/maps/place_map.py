@@ -29,7 +29,7 @@ class Map:
         if reader is None:
             if not self.path.is_file():
                 raise HetprError(
-                    f"no map at {self.path}; build one with `hetpr build-map BAG -o {self.path}`"
+                    f"no map at {self.path}; build one with `hetpr build-map BAG --poses TOPIC -o {self.path}`"
                 )
             with self.path.open("rb") as file:
                 reader = Reader(file, str(self.path))

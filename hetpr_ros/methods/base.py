@@ -79,7 +79,10 @@ class Method(ABC):
     def cloud_recipe(self, site: Site) -> list[Any]:
         """Return the settings that shape the clouds of a map's places."""
         settings = self.settings
-        more_frames = 0 < site.header["aggregate"] < settings.aggregate and [settings.aggregate, settings.anchor]
+        more_frames = 0 < site.header["aggregate"] < settings.aggregate and [
+            settings.aggregate,
+            settings.anchor,
+        ]
         return [settings.voxel, settings.max_range, settings.levelled, more_frames]
 
     @abstractmethod

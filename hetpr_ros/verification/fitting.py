@@ -21,7 +21,7 @@ REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
 STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS = 1500, 250, 30
 REGISTERED_POINTS = 750  # of the structure
-SAMPLE_VOXEL, TARGET_VOXEL = 0.4, 0.5
+SAMPLE_VOXEL, TARGET_VOXEL, TARGET_REACH = 0.4, 0.55, 1.1
 MATCH_DISTANCES = (1.5, 0.6)
 CELL, ROUGH_CELL = 0.35, 0.7
 CONFLICT_HEIGHT, CONFLICT_TOLERANCE, CONFLICT_REACH = 0.6, 0.6, 60.0
@@ -95,7 +95,7 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | 
         T_start_better = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
         start, surfaces = start @ T_start_better, transform(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
-    target = near(surfaces, sample.points, distances[0], TARGET_VOXEL * site.scale)
+    target = near(surfaces, sample.points, TARGET_REACH * site.scale, TARGET_VOXEL * site.scale)
     if len(target) < NEIGHBOURS:
         return None
     T_start_level, information = register(sample.prepared, Prepared(target), distances)

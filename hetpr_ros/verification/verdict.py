@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..clouds.levelling import View
-from ..clouds.transforms import same_pose
+from ..clouds.transforms import SAME_DEGREES, same_pose, separation
 from ..maps.place_map import Map
 from ..methods.base import Candidate, Method, Region
 from ..settings import VerificationSettings
@@ -16,6 +16,7 @@ CONTRADICTED = "no match: the scan sees through the map's structure"
 UNCONSTRAINED = "ambiguous: fits as well when slid or turned"
 RIVALLED = "ambiguous: another place fits as well"
 
+GOOD_AGREEMENT = 0.7
 CONSTRAINT_PER_CONFLICT = 0.3
 # Aisles and rooms look alike, so indoors a fit must lead by more, above all if it leaves much unexplained.
 INDOOR_MARGIN, INDOOR_MARGIN_PER_MISS = 0.1, 1.25
@@ -41,6 +42,8 @@ def verify(
     for candidate, view in candidates[: rules.candidates]:
         if fits and candidate.score < method.rival_share * candidates[0][0].score:
             break
+        if method.slack and any(_leads_to(candidate, view, earlier, method.slack) for earlier in fits):
+            continue
         if id(view) not in samples:
             samples[id(view)] = Sample(view, site.scale)
         sample = samples[id(view)]
@@ -50,6 +53,12 @@ def verify(
     if not fits:
         return Verdict(None, -1.0, LOW_OVERLAP if any(s.prepared for s in samples.values()) else NO_STRUCTURE)
     return _judge(fits, site.scale, rules)
+
+
+def _leads_to(candidate: Candidate, view: View, earlier: Fit, slack: float) -> bool:
+    """Return whether a candidate would only repeat a good fit, as that fit's neighbouring places do."""
+    metres, degrees = separation(candidate.T_map_level @ view.T_level_sensor, earlier.pose)
+    return earlier.agreement > GOOD_AGREEMENT and metres < 1.5 * slack and degrees < SAME_DEGREES
 
 
 def _judge(fits: list[Fit], scale: float, rules: VerificationSettings) -> Verdict:

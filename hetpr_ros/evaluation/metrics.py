@@ -16,7 +16,7 @@ class Outcomes:
     ranks: Array  # 1 if the best place is right; inf if no listed place is
 
     def recall_at(self, n: int) -> float | None:
-        return self._per_revisit((self.ranks <= n).sum())
+        return self._per_revisit((self.ranks[self.revisit] <= n).sum())
 
     def curve(self) -> tuple[Array, Array]:
         """Return precision and recall as the threshold falls through every score, by RING's convention.

@@ -12,6 +12,8 @@ from .place_map import Map
 SURVEYED_PLACES = 32
 BEARINGS = 72
 INDOOR_CLEARANCE, INDOOR_SCALE = 4.0, 0.5
+HEAD_HEIGHT, ROOF_GRID = 2.0, np.arange(-5, 6)
+SOME_ROOF, FULL_ROOF = 0.23, 0.7  # shares; a narrow LiDAR maps little of a ceiling
 
 
 def find_up(site: Map, settings: Settings) -> Array:
@@ -28,8 +30,8 @@ def find_up(site: Map, settings: Settings) -> Array:
 
 
 def find_scale(site: Map, settings: Settings) -> float:
-    """Return 1 for streets, and less where most places are closed in on a quarter of their bearings."""
-    clearances = []
+    """Return 1 for streets, and less where most places are under a roof, or closed in under part of one."""
+    clearances, roofs = [], []
     for place in _sample(site):
         points = site.surroundings(place, site.view(place, settings)[1], 3 * INDOOR_CLEARANCE)
         heights = heights_above(follow_ground(points), points)
@@ -39,7 +41,10 @@ def find_scale(site: Map, settings: Settings) -> float:
             nearest, np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS).astype(int), np.hypot(x, y)
         )
         clearances.append(np.percentile(nearest, 25))
-    return INDOOR_SCALE if np.median(clearances) < INDOOR_CLEARANCE else 1.0
+        overhead = np.histogram2d(*points[heights > HEAD_HEIGHT, :2].T, ROOF_GRID)[0]
+        roofs.append(np.mean(overhead > 0))
+    needed = SOME_ROOF if np.median(clearances) < INDOOR_CLEARANCE else FULL_ROOF
+    return INDOOR_SCALE if np.median(roofs) > needed else 1.0
 
 
 def _sample(site: Map) -> list[int]:

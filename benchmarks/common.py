@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from hetpr_ros.clouds.aggregation import LIVOX_FRAMES, Submap, aggregate
+from hetpr_ros.clouds.aggregation import Submap, aggregate
 from hetpr_ros.maps.from_drive import build_map
 from hetpr_ros.maps.place_map import Map
-from hetpr_ros.settings import Settings
+from hetpr_ros.settings import SPARSE_FRAMES, Settings
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.worlds import World, town
 
@@ -40,8 +40,8 @@ def long_town(work: Path, kilometres: int, sensor: str) -> tuple[World, Map]:
 
 def submaps(drive: Drive, count: int, frames: int = 0) -> Iterator[Submap]:
     """Yield evenly spread queries, each of `frames` frames or of the sensor's default."""
-    frames = frames or (LIVOX_FRAMES if drive.sensor.livox else 1)
-    for last in np.linspace(LIVOX_FRAMES, len(drive) - 1, count).astype(int):
+    frames = frames or Settings().frames(drive.sensor.livox)
+    for last in np.linspace(SPARSE_FRAMES, len(drive) - 1, count).astype(int):
         yield aggregate([drive.scan(last - i) for i in reversed(range(frames))], drive.odometry, Settings())
 
 

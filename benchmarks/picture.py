@@ -4,7 +4,6 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
 from matplotlib.figure import Figure
 
 from hetpr_ros.clouds.aggregation import aggregate

@@ -12,7 +12,7 @@ _HOMES = {
     "Map": "maps.place_map",
     "Recognition": "recognizer",
     "Recognizer": "recognizer",
-    "Region": "methods.base",
+    "Region": "clouds.region",
     "Scan": "clouds.scan",
     "Settings": "settings",
     "Trajectory": "clouds.trajectory",

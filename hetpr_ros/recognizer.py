@@ -10,6 +10,7 @@ import numpy as np
 
 from .clouds.aggregation import Submap, aggregate
 from .clouds.levelling import Surfaces, View
+from .clouds.region import Region
 from .clouds.scan import Scan
 from .clouds.trajectory import Trajectory
 from .clouds.transforms import UP, transform
@@ -19,11 +20,13 @@ from .kernels import Array
 from .maps.indexes import open_index
 from .maps.place_map import Map
 from .methods import create_method
-from .methods.base import Candidate, Region
+from .methods.base import Candidate
 from .settings import QUERY_SPACING, Settings
 from .verification.verdict import NO_STRUCTURE, verify
 
 RANKED = 5  # places that an answer lists, for recall@5
+REGION_SLACK = 12.0  # metres outside a region at which a place may still be the one that matches
+NO_CANDIDATE = "no match: the method found no candidate"
 BELOW_THRESHOLD = "no match: score below the method's threshold"
 
 
@@ -91,29 +94,37 @@ class Recognizer:
         for window in query_windows(usable, odometry, spacing, self.settings):
             yield self.recognize(window, odometry, region)
 
-    def recognize_submap(self, submap: Submap, region: Region | None = None) -> Recognition:
-        """Locate a cloud that is aggregated and downsampled already."""
-        if region and not region.contains(self.map.positions, self.settings.max_range).any():
-            raise HetprError("the rough position is nowhere near the map; give it in the map's coordinates")
+    def recognize_submap(
+        self, submap: Submap, region: Region | None = None, allowed: Array | None = None, ranked: int = RANKED
+    ) -> Recognition:
+        """Locate a cloud that is aggregated already, among the places that `allowed` marks."""
+        if region:
+            if not region.contains(self.map.positions, self.settings.max_range).any():
+                raise HetprError(
+                    "the rough position is nowhere near the map; give it in the map's coordinates"
+                )
+            allowed = region.contains(self.map.positions, REGION_SLACK) & (
+                True if allowed is None else allowed
+            )
         seconds: dict[str, float] = {}
         with _timed(seconds, "level"):
             views = self._views(submap)
-        count = max(RANKED, self.settings.verification.candidates)
+        count = max(ranked, self.settings.verification.candidates)
         candidates: list[tuple[Candidate, View]] = []
         for view in views:
             with _timed(seconds, "describe"):
                 descriptor = self.method.describe(view)
             with _timed(seconds, "search"):
-                found = self.method.search(descriptor, count, region)
+                found = self.method.search(descriptor, count, allowed)
             if submap.sharp is not None:
                 view = View(transform(view.T_level_sensor, submap.sharp), view.T_level_sensor)
             candidates += [(candidate, view) for candidate in found]
         if not candidates:
-            return Recognition(submap.stamp_ns, NO_STRUCTURE, seconds=seconds)
+            return Recognition(submap.stamp_ns, NO_CANDIDATE if views else NO_STRUCTURE, seconds=seconds)
         candidates.sort(key=lambda found: -found[0].score)
         with _timed(seconds, "verify" if self.settings.verify else "search"):
-            answer = self._judge(submap.stamp_ns, candidates, region)
-        ranking = tuple(dict.fromkeys([*answer.ranking, *(found.place for found, _ in candidates)]))[:RANKED]
+            answer = self._judge(submap.stamp_ns, candidates, region, allowed)
+        ranking = tuple(dict.fromkeys([*answer.ranking, *(found.place for found, _ in candidates)]))[:ranked]
         return replace(answer, ranking=ranking, place_stamp_ns=self.map.stamp_of(ranking[0]), seconds=seconds)
 
     def warm_up(self) -> None:
@@ -130,10 +141,17 @@ class Recognizer:
         if not self.settings.levelled:
             return [View.of(submap.points, None)]
         gravity_up = None if submap.T_odom_sensor is None else UP @ submap.T_odom_sensor[:3, :3]
-        return [View.of(submap.points, level) for level in Surfaces(submap.points).levels(gravity_up)]
+        levels = Surfaces(submap.points).levels(gravity_up)
+        return [
+            View.of(submap.points, level) for level in (levels[:1] if self.method.any_attitude else levels)
+        ]
 
     def _judge(
-        self, stamp_ns: int, candidates: list[tuple[Candidate, View]], region: Region | None
+        self,
+        stamp_ns: int,
+        candidates: list[tuple[Candidate, View]],
+        region: Region | None,
+        allowed: Array | None,
     ) -> Recognition:
         if not self.settings.verify:
             best, view = candidates[0]
@@ -147,7 +165,7 @@ class Recognizer:
             stamp_ns,
             verdict.reason,
             verdict.score,
-            (self.map.nearest_place(pose[:3, 3]),),
+            (self.map.nearest_place(pose[:3, 3], allowed),),
             pose=pose,
             covariance=verdict.fit.covariance(),
             overlap=verdict.fit.overlap,

@@ -12,7 +12,8 @@ from typing import Any
 
 from .errors import HetprError, one_line
 
-METHODS = ("bev_search", "scan_context", "ring_pp")
+METHODS = ("bev_search", "scan_context", "std", "ring_pp")
+SPARSE_FRAMES = 20
 NODE_ONLY = ("map", "topic", "odometry", "map_frame", "use_sim_time")
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
@@ -34,6 +35,15 @@ class ScanContextSettings:
     exhaustive: bool = setting(False, "compare with every place at every yaw")
     min_shared_sectors: int = setting(1, "sectors that both descriptors must have seen", 1)
     max_distance: float = setting(0.13, "accept below this distance when verification is off", 0, 2)
+
+
+@dataclass(frozen=True)
+class StdSettings:
+    preset: str = setting(
+        "auto", "parameters to use; auto follows the map's LiDAR", choices=("auto", "spinning", "livox")
+    )
+    frame_voxel: float = setting(0.25, "downsample each frame to this before counting points, m", 0.01, 5)
+    plane_icp: bool = setting(True, "refine the pose on the planes")
 
 
 @dataclass(frozen=True)
@@ -64,7 +74,7 @@ class Settings:
     """Settings of the whole pipeline. Invalid values are refused on construction."""
 
     method: str = setting(METHODS[0], "place recognition method", choices=METHODS)
-    aggregate: int = setting(0, "frames per cloud; 0 means 20 for Livox and 1 otherwise", 0, 1000)
+    aggregate: int = setting(0, "frames per cloud; 0 means 20 for Livox or for std, and 1 otherwise", 0, 1000)
     anchor: str = setting("newest", "frame that a window is moved into", choices=("newest", "first"))
     deskew: bool = setting(True, "undo motion during a sweep, where points carry times")
     max_range: float = setting(100.0, "crop clouds to this range, m", 1, 1000)
@@ -78,6 +88,7 @@ class Settings:
     verification: VerificationSettings = VerificationSettings()
     bev_search: BevSearchSettings = BevSearchSettings()
     scan_context: ScanContextSettings = ScanContextSettings()
+    std: StdSettings = StdSettings()
     ring_pp: RingSettings = RingSettings()
 
     def __post_init__(self) -> None:
@@ -90,6 +101,15 @@ class Settings:
     def levelled(self) -> bool:
         as_published = not self.verify and self.method != "bev_search"
         return self.level == "always" or (self.level == "auto" and not as_published)
+
+    @property
+    def counted(self) -> bool:
+        """Whether a cloud's fourth value counts its frames' points in each voxel, in place of intensity."""
+        return self.method == "std"
+
+    def frames(self, livox: bool) -> int:
+        """Return how many frames make one cloud."""
+        return self.aggregate or (SPARSE_FRAMES if livox or self.method == "std" else 1)
 
     def flat(self) -> dict[str, Any]:
         """Return all values by dotted name."""

@@ -6,7 +6,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterFile, ParameterValue
 
 ARGUMENTS = {
-    "method": "bev_search (the default), scan_context or ring_pp",
+    "method": "bev_search (the default), scan_context, std or ring_pp",
     "map": "the map file; by default, where `hetpr build-map` writes",
     "topic": "the cloud topic; by default, the only one there is",
     "odometry": "a topic of the sensor's poses",

@@ -5,9 +5,9 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
+from ..clouds.region import Region
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
-from ..methods.base import Region
 from ..sources.bags import BagScans
 
 log = logging.getLogger(__name__)

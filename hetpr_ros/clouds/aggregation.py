@@ -1,6 +1,6 @@
 """Consecutive frames, merged into one cropped and downsampled cloud."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,6 @@ from .trajectory import Trajectory
 from .transforms import inverse, transform
 from .voxels import downsample
 
-LIVOX_FRAMES = 20
 DESKEW_STEPS = 8  # poses across a sweep; points between them are interpolated linearly
 
 
@@ -27,10 +26,6 @@ class Submap:
     sharp: Array | None = None
 
 
-def window_size(scan: Scan, settings: Settings) -> int:
-    return settings.aggregate or (LIVOX_FRAMES if scan.livox else 1)
-
-
 def anchor_of(window: Sequence[Scan], settings: Settings) -> Scan:
     return window[0] if settings.anchor == "first" else window[-1]
 
@@ -39,16 +34,24 @@ def aggregate(window: Sequence[Scan], odometry: Trajectory | None, settings: Set
     """Merge a window into its anchor frame. Without odometry the frames are stacked as they are."""
     stamp_ns = anchor_of(window, settings).stamp_ns
     if odometry is None:
-        T_odom_anchor = None
-        parts = [scan.points() for scan in window]
-    else:
-        T_odom_anchor = odometry.at(stamp_ns)
-        parts = [moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window]
+        sharp = merge([anchor_of(window, settings).points()], settings) if len(window) > 1 else None
+        return Submap(stamp_ns, merge((scan.points() for scan in window), settings), sharp=sharp)
+    T_odom_anchor = odometry.at(stamp_ns)
+    parts = (moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window)
+    return Submap(stamp_ns, merge(parts, settings), T_odom_anchor)
+
+
+def merge(frames: Iterable[Array], settings: Settings) -> Array:
+    """Stack, crop and downsample frames that are in one coordinate frame."""
+    parts = [_counted(points, settings) if settings.counted else points for points in frames]
     points = parts[0] if len(parts) == 1 else np.concatenate(parts)
-    sharp = None
-    if odometry is None and len(window) > 1:
-        sharp = downsample(anchor_of(window, settings).points(), settings.voxel, settings.max_range)
-    return Submap(stamp_ns, downsample(points, settings.voxel, settings.max_range), T_odom_anchor, sharp)
+    return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
+
+
+def _counted(points: Array, settings: Settings) -> Array:
+    points = downsample(points, settings.std.frame_voxel, settings.max_range)
+    points[:, 3] = 1
+    return points
 
 
 def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, deskew: bool) -> Array:

@@ -7,6 +7,7 @@ leaf of the tree share one list of candidates, which is then scanned with vector
 import numpy as np
 
 from ..kernels import Array, kernel
+from .eigen import eigenvalues, normal
 
 _LEAF = 24
 
@@ -165,15 +166,7 @@ def neighbourhood_shapes(points: Array, neighbours: Array) -> Array:
             xx, yy, zz, xy, xz, yz = xx + x * x, yy + y * y, zz + z * z, xy + x * y, xz + x * z, yz + y * z
         xx, yy, zz = (xx - sx * sx / k) / (k - 1), (yy - sy * sy / k) / (k - 1), (zz - sz * sz / k) / (k - 1)
         xy, xz, yz = (xy - sx * sy / k) / (k - 1), (xz - sx * sz / k) / (k - 1), (yz - sy * sz / k) / (k - 1)
-        # The eigenvalues of a symmetric 3 x 3 matrix, from the trigonometric solution of its cubic.
-        mean = (xx + yy + zz) / 3
-        a, b, c = xx - mean, yy - mean, zz - mean
-        spread = np.sqrt((a * a + b * b + c * c + 2 * (xy * xy + xz * xz + yz * yz)) / 6)
-        determinant = a * (b * c - yz * yz) - xy * (xy * c - yz * xz) + xz * (xy * yz - b * xz)
-        angle = np.arccos(min(max(determinant / max(2 * spread**3, 1e-300), -1.0), 1.0)) / 3
-        first = mean + 2 * spread * np.cos(angle)
-        third = max(mean + 2 * spread * np.cos(angle + 2 * np.pi / 3), 0.0)
-        second = max(3 * mean - first - third, third)
+        first, second, third = eigenvalues(xx, yy, zz, xy, xz, yz)
         for column, value in enumerate((xx, yy, zz, xy, xz, yz, first, second, third, high - low)):
             shapes[i, column] = value
     return shapes
@@ -191,18 +184,8 @@ def _normals(shapes: Array) -> tuple[Array, Array]:
     normals, flatness = np.zeros((len(shapes), 3)), np.zeros(len(shapes))
     for i in range(len(shapes)):
         first, second, third = shapes[i, 6], shapes[i, 7], shapes[i, 8]
-        a, b, c = shapes[i, 0] - third, shapes[i, 1] - third, shapes[i, 2] - third
-        xy, xz, yz = shapes[i, 3], shapes[i, 4], shapes[i, 5]
-        best = 1e-300
-        # The normal is perpendicular to every row of the shifted covariance: take the longest cross product.
-        for x, y, z in (
-            (xy * yz - xz * b, xz * xy - a * yz, a * b - xy * xy),
-            (xy * c - xz * yz, xz * xz - a * c, a * yz - xy * xz),
-            (b * c - yz * yz, yz * xz - xy * c, xy * yz - b * xz),
-        ):
-            length = np.sqrt(x * x + y * y + z * z)
-            if length > best:
-                best, normals[i, 0], normals[i, 1], normals[i, 2] = length, x / length, y / length, z / length
+        xx, yy, zz, xy, xz, yz = shapes[i, :6]
+        normals[i, 0], normals[i, 1], normals[i, 2] = normal(xx, yy, zz, xy, xz, yz, third)
         if second > 0:
             flatness[i] = (1 - np.sqrt(third / second)) * min(1.0, 10 * second / first)
     return normals, flatness

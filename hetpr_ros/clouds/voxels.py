@@ -5,6 +5,7 @@ import numpy as np
 from ..kernels import Array, kernel
 
 _HALF = 1 << 20  # a voxel's three indices are packed into 21 bits each
+KEY_STEPS = np.array([1 << 42, 1 << 21, 1])  # from a voxel's key to the next one's along each axis
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -26,7 +27,12 @@ def thin(points: Array, size: float, most: int) -> tuple[Array, float]:
 
 
 @kernel
-def _slot(keys: Array, key: int, bits: int) -> int:
+def voxel_key(x: float, y: float, z: float, size: float) -> int:
+    return int(x / size + _HALF) << 42 | int(y / size + _HALF) << 21 | int(z / size + _HALF)
+
+
+@kernel
+def slot_of(keys: Array, key: int, bits: int) -> int:
     """Return where a key is, or would go, in an open-addressed table."""
     slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits))
     while keys[slot] != key and keys[slot] != 0:
@@ -39,7 +45,7 @@ def _grown(keys: Array, rows: Array, bits: int) -> tuple[Array, Array]:
     new_keys, new_rows = np.zeros(1 << bits, np.int64), np.empty(1 << bits, np.int32)
     for old in range(len(keys)):
         if keys[old]:
-            slot = _slot(new_keys, keys[old], bits)
+            slot = slot_of(new_keys, keys[old], bits)
             new_keys[slot], new_rows[slot] = keys[old], rows[old]
     return new_keys, new_rows
 
@@ -62,9 +68,9 @@ def _accumulate(
         x, y, z = np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2])
         if not x * x + y * y + z * z <= reach * reach:
             continue
-        key = int(x / size + _HALF) << 42 | int(y / size + _HALF) << 21 | int(z / size + _HALF)
+        key = voxel_key(x, y, z, size)
         if key != last_key:
-            slot = _slot(keys, key, bits)
+            slot = slot_of(keys, key, bits)
             if keys[slot] == 0:
                 if 2 * count >= len(keys):
                     return i, count

@@ -10,7 +10,7 @@ from ..errors import HetprError
 from ..kernels import Array
 from ..progress import progress
 from ..settings import Settings
-from .aggregation import anchor_of, window_size
+from .aggregation import anchor_of
 from .scan import Scan
 from .trajectory import Trajectory
 
@@ -57,7 +57,7 @@ class Window:
 
     def push(self, scan: Scan) -> tuple[Scan, ...]:
         """Add a frame and return the window. It starts afresh when time runs backwards."""
-        size = window_size(scan, self._settings)
+        size = self._settings.frames(scan.livox)
         if size != self._frames.maxlen or scan.stamp_ns < self._frames[-1].stamp_ns:
             self._frames = deque(maxlen=size)
         self._frames.append(scan)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from ..clouds.region import Region
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
 from ..clouds.transforms import separation
@@ -14,7 +15,6 @@ from ..clouds.windows import covered, query_windows
 from ..errors import HetprError
 from ..kernels import Array
 from ..maps.place_map import Map
-from ..methods.base import Region
 from ..recognizer import Recognition, Recognizer
 from ..settings import QUERY_SPACING, RIGHT_WITHIN
 from .metrics import Outcomes

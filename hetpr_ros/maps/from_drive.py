@@ -1,11 +1,12 @@
 """Building a map from scans and their poses."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 
-from ..clouds.aggregation import aggregate, anchor_of, moved_points, window_size
+from ..clouds.aggregation import aggregate, anchor_of, moved_points
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
 from ..clouds.transforms import rigid
@@ -29,39 +30,66 @@ def build_map(
     spacing: float = PLACE_SPACING,
 ) -> Map:
     """Write a map with a place every `spacing` metres, and return it. `poses` are the sensor's."""
-    settings = settings or Settings()
-    window, picker = Window(settings), Spacing(spacing)
-    stamps, place_poses, route, travelled = [], [], [], {}
-    with new_map(Path(path), settings) as draft:
-        patches = _Patches(draft, settings)
+    with growing_maps({Path(path): settings or Settings()}, poses, spacing) as add:
         for scan in covered(scans, poses):
-            route.append(poses.at(scan.stamp_ns)[:3, 3])
-            travelled[scan.stamp_ns] = patches.add(scan, poses, route[-1])
-            frames = window.push(scan)
-            draft.header["aggregate"] = window_size(scan, settings)
-            # The start of the drive gets places too, from the few frames that there are by then.
-            if not window.full and settings.anchor == "first":
-                continue
-            stamp_ns = anchor_of(frames, settings).stamp_ns
-            pose = poses.at(stamp_ns)
-            if picker.due(pose[:3, 3]):
-                draft.clouds.append(aggregate(frames, poses, settings).points)
-                stamps.append(stamp_ns)
-                place_poses.append(pose)
-        patches.flush()
-        if not stamps or not patches.points:
-            raise HetprError("the scans hold no full window of valid points; check the topic and --aggregate")
-        along = np.array([travelled[stamp] for stamp in stamps])
-        draft.close(np.array(stamps), np.array(place_poses), along, np.array(route))
+            add(scan)
     return Map(path)
+
+
+@contextmanager
+def growing_maps(
+    variants: Mapping[Path, Settings], poses: Trajectory, spacing: float
+) -> Iterator[Callable[[Scan], None]]:
+    """Yield a function that adds a scan to several maps, which share the first one's fused surfaces."""
+    with ExitStack() as stack:
+        maps = [_Places(stack.enter_context(new_map(*pair)), pair[1], spacing) for pair in variants.items()]
+        patches = _Patches([places.draft for places in maps], maps[0].settings)
+        route, travelled = [], {}
+
+        def add(scan: Scan) -> None:
+            route.append(poses.at(scan.stamp_ns)[:3, 3].copy())
+            travelled[scan.stamp_ns] = patches.add(scan, poses, route[-1])
+            for places in maps:
+                places.add(scan, poses)
+
+        yield add
+        patches.flush()
+        for places in maps:
+            if not places.stamps or not patches.points:
+                raise HetprError(
+                    "the scans hold no full window of valid points; check the topic and --aggregate"
+                )
+            along = np.array([travelled[stamp] for stamp in places.stamps])
+            places.draft.close(np.array(places.stamps), poses.at(places.stamps), along, np.array(route))
+
+
+class _Places:
+    """Stores the window at each place."""
+
+    def __init__(self, draft: Draft, settings: Settings, spacing: float) -> None:
+        self.draft, self.settings = draft, settings
+        self.stamps: list[int] = []
+        self._window, self._picker = Window(settings), Spacing(spacing)
+
+    def add(self, scan: Scan, poses: Trajectory) -> None:
+        settings, frames = self.settings, self._window.push(scan)
+        self.draft.header.update(
+            aggregate=settings.frames(scan.livox), livox=scan.livox, counted=settings.counted
+        )
+        # The start of the drive gets places too, from the few frames that there are by then.
+        if self._window.full or settings.anchor == "newest":
+            stamp_ns = anchor_of(frames, settings).stamp_ns
+            if self._picker.due(poses.at(stamp_ns)[:3, 3]):
+                self.draft.clouds.append(aggregate(frames, poses, settings).points)
+                self.stamps.append(stamp_ns)
 
 
 class _Patches:
     """Fuses every frame of the drive, one stretch at a time."""
 
-    def __init__(self, draft: Draft, settings: Settings) -> None:
+    def __init__(self, drafts: list[Draft], settings: Settings) -> None:
         self.points = 0
-        self._draft, self._settings = draft, settings
+        self._drafts, self._settings = drafts, settings
         self._parts: list[Array] = []
         self._pending = 0
         self._origin = np.zeros(3)
@@ -90,7 +118,8 @@ class _Patches:
         if self._parts:
             self._fuse()
             points = self._parts.pop()
-            self._draft.add_patch(self._origin, points, self._first, self._along)
+            for draft in self._drafts:
+                draft.add_patch(self._origin, points, self._first, self._along)
             self.points += len(points)
 
     def _fuse(self) -> None:

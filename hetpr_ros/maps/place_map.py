@@ -19,6 +19,8 @@ from .packing import CloudReader
 
 STRETCH = 50.0  # metres of path, each way, whose frames make up a place's surroundings
 NO_STAMP = -1
+# Where a map has no counts: the share of the missing frames that is taken to hit each stored voxel.
+GUESSED_COUNT = 0.25
 
 
 class Map:
@@ -66,9 +68,10 @@ class Map:
     def stamp_of(self, place: int) -> int | None:
         return None if self.stamps_ns[place] == NO_STAMP else int(self.stamps_ns[place])
 
-    def nearest_place(self, position: Array) -> int:
+    def nearest_place(self, position: Array, allowed: Array | None = None) -> int:
         offsets = self.positions - position
-        return int(np.einsum("ij,ij->i", offsets, offsets).argmin())
+        squares = np.einsum("ij,ij->i", offsets, offsets)
+        return int((squares if allowed is None else np.where(allowed, squares, np.inf)).argmin())
 
     def cloud(self, place: int, settings: Settings) -> Array:
         """Return a place's cloud in its sensor's frame, as a query with these settings would be.
@@ -76,17 +79,18 @@ class Map:
         Where they ask for more frames than the map's windows had, neighbouring places stand in for them.
         A map made from one cloud gives what can be seen from the place.
         """
+        stored, wanted = self.header["aggregate"], settings.frames(livox=False)
         if self._clouds is None:
-            points = visible(self.surroundings(place, self.poses[place], settings.max_range))
+            parts = [visible(self.surroundings(place, self.poses[place], settings.max_range))]
         else:
-            extra = max(settings.aggregate - self.header["aggregate"], 0) * len(self) / len(self.route)
+            extra = round(max(wanted - stored, 0) * len(self) / len(self.route))
             step = 1 if settings.anchor == "first" else -1
-            others = range(place, place + step * (round(extra) + 1), step)
-            T_place_map = inverse(self.poses[place])
-            points = np.concatenate(
-                [self._clouds.read(i, T_place_map @ self.poses[i]) for i in others if 0 <= i < len(self)]
-            )
-        return downsample(points, settings.voxel, settings.max_range)
+            others = [i for i in range(place, place + step * (extra + 1), step) if 0 <= i < len(self)]
+            parts = [self._clouds.read(i, inverse(self.poses[place]) @ self.poses[i]) for i in others]
+        points = np.concatenate(parts)
+        if settings.counted and not self.header.get("counted"):
+            points[:, 3] = max(wanted / max(stored * len(parts), 1) * GUESSED_COUNT, 1)
+        return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
 
     def view(self, place: int, settings: Settings) -> tuple[View, Array]:
         """Return a place's levelled cloud and the pose of its level frame."""

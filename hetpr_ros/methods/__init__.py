@@ -5,7 +5,12 @@ from importlib import import_module
 from ..settings import Settings
 from .base import Method
 
-_CLASSES = {"bev_search": "BevSearch", "scan_context": "ScanContext", "ring_pp": "RingPlusPlus"}
+_CLASSES = {
+    "bev_search": "BevSearch",
+    "scan_context": "ScanContext",
+    "std": "StableTriangles",
+    "ring_pp": "RingPlusPlus",
+}
 
 
 def create_method(settings: Settings) -> Method:

@@ -27,22 +27,10 @@ class Site(Protocol):
     def up(self) -> Array: ...
     @property
     def scale(self) -> float: ...
-    def nearest_place(self, position: Array) -> int: ...
+    def nearest_place(self, position: Array, allowed: Array | None = None) -> int: ...
     def view(self, place: int, settings: Settings) -> tuple[View, Array]: ...
     def views(self, settings: Settings) -> Iterator[tuple[View, Array]]: ...
     def surroundings(self, place: int, T_map_frame: Array, reach: float) -> Array: ...
-
-
-@dataclass(frozen=True)
-class Region:
-    """A rough position in the map frame (x, y and optionally z), and how far off it may be."""
-
-    position: Sequence[float]
-    radius: float
-
-    def contains(self, positions: Array, slack: float = 0.0) -> Array:
-        offsets = positions[..., : len(self.position)] - self.position
-        return np.linalg.norm(offsets, axis=-1) <= self.radius + slack
 
 
 @dataclass(frozen=True)
@@ -68,6 +56,7 @@ class Method(ABC):
     slack: float  # metres by which the rough pose of a right candidate may be off
     # Candidates scoring below this share of the best one's score are not worth registering.
     rival_share: float = -np.inf
+    any_attitude = False  # whether it finds a cloud however that is tilted
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
@@ -79,10 +68,8 @@ class Method(ABC):
     def cloud_recipe(self, site: Site) -> list[Any]:
         """Return the settings that shape the clouds of a map's places."""
         settings = self.settings
-        more_frames = 0 < site.header["aggregate"] < settings.aggregate and [
-            settings.aggregate,
-            settings.anchor,
-        ]
+        frames = settings.frames(livox=False)
+        more_frames = 0 < site.header["aggregate"] < frames and [frames, settings.anchor]
         return [settings.voxel, settings.max_range, settings.levelled, more_frames]
 
     @abstractmethod
@@ -98,8 +85,8 @@ class Method(ABC):
         """Return a cloud's descriptor."""
 
     @abstractmethod
-    def search(self, descriptor: Any, count: int, region: Region | None = None) -> list[Candidate]:
-        """Return at most `count` candidates, best first."""
+    def search(self, descriptor: Any, count: int, allowed: Array | None = None) -> list[Candidate]:
+        """Return at most `count` candidates, best first. `allowed` marks the places to consider."""
 
 
 def smallest(values: Array, count: int) -> Array:

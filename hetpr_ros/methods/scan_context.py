@@ -9,7 +9,7 @@ import numpy as np
 from ..clouds.levelling import View
 from ..clouds.transforms import bearing, planar
 from ..kernels import Array, kernel
-from .base import Candidate, Index, Method, Region, Site, smallest
+from .base import Candidate, Index, Method, Site, smallest
 
 SHIFT_WINDOW = 0.05  # of a full turn, each way from where the sector keys align
 
@@ -54,13 +54,13 @@ class ScanContext(Method):
         own = self.settings.scan_context
         return _context(view.points, y, own.rings, own.sectors, own.radius, own.height_offset)
 
-    def search(self, descriptor: Array, count: int, region: Region | None = None) -> list[Candidate]:
+    def search(self, descriptor: Array, count: int, allowed: Array | None = None) -> list[Candidate]:
         own = self.settings.scan_context
         if not descriptor.any():
             return []
         gaps = self._key_norms - 2 * descriptor.mean(axis=1) @ self._ring_keys
-        if region:
-            gaps[~region.contains(self._frames[:, :3, 3], self.slack)] = np.inf
+        if allowed is not None:
+            gaps[~allowed.repeat(self._copies)] = np.inf
         if own.exhaustive:
             rows = np.arange(len(gaps))
             distances = self._distances(descriptor, slice(None))

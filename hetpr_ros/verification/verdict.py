@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..clouds.levelling import View
+from ..clouds.region import Region
 from ..clouds.transforms import SAME_DEGREES, same_pose, separation
 from ..maps.place_map import Map
-from ..methods.base import Candidate, Method, Region
+from ..methods.base import Candidate, Method
 from ..settings import VerificationSettings
 from .fitting import Fit, Sample, fit, overlap_elsewhere
 

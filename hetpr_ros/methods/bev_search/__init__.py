@@ -17,7 +17,7 @@ from ...clouds.transforms import planar, same_pose
 from ...kernels import Array
 from ...progress import progress
 from ...settings import Settings
-from ..base import Candidate, Index, Method, Region, Site, smallest
+from ..base import Candidate, Index, Method, Site, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
 from .lanes import LEVELS
 from .sweep import HEADINGS, ORIGIN_BITS, TILES, origin_pairs, refine, scores_at, sweep
@@ -71,12 +71,12 @@ class BevSearch(Method):
     def describe(self, view: View) -> Cells | None:
         return query_cells(view, self._site.scale, self.settings.bev_search.points)
 
-    def search(self, descriptor: Cells | None, count: int, region: Region | None = None) -> list[Candidate]:
+    def search(self, descriptor: Cells | None, count: int, allowed: Array | None = None) -> list[Candidate]:
         if descriptor is None:
             return []
         refined = [
             (*refine(self._fine[tile], descriptor.fine, self._origins[origin], heading), tile)
-            for tile, heading, origin in self._peaks(descriptor.coarse, region)
+            for tile, heading, origin in self._peaks(descriptor.coarse, allowed)
         ]
         found: list[tuple[float, Array, int]] = []
         for value, yaw, row, column, tile in sorted(refined, reverse=True):
@@ -90,7 +90,7 @@ class BevSearch(Method):
         runner_up = found[1][0] if len(found) > 1 else 0.0
         return [
             Candidate(
-                self._site.nearest_place(pose[:3, 3]),
+                self._site.nearest_place(pose[:3, 3], allowed),
                 score,
                 score - runner_up > self.settings.bev_search.min_margin,
                 partial(np.copy, pose),
@@ -99,11 +99,9 @@ class BevSearch(Method):
             for score, pose, tile in found[:count]
         ]
 
-    def _peaks(self, cells: Array, region: Region | None) -> list[tuple[int, int, int]]:
+    def _peaks(self, cells: Array, allowed: Array | None) -> list[tuple[int, int, int]]:
         """Return tile, heading and origin of the best coarse poses."""
-        wanted = np.ones(len(self._frames), bool)
-        if region:
-            wanted = region.contains(self._frames[:, :3, 3], 1.5 * SIDESTEP)
+        wanted = np.ones(len(self._frames), bool) if allowed is None else allowed[self._anchors]
         best = np.zeros((HEADINGS, len(self._blocks) * TILES), np.uint32)
         for block in np.unique(np.flatnonzero(wanted) // TILES):
             best[:, block * TILES :][:, :TILES] = sweep(self._blocks[block], cells, self._pairs)

@@ -11,7 +11,7 @@ from scipy import fft
 from ...clouds.levelling import View
 from ...clouds.transforms import planar
 from ...kernels import Array
-from ..base import Candidate, Index, Method, Region, Site, smallest
+from ..base import Candidate, Index, Method, Site, smallest
 from .descriptor import ANGLES, CELL, CHANNELS, MIRRORED, SIDE, feature_cells, image_of, ting_of
 
 HARMONICS = 12  # of TING along its angles, by which places are shortlisted
@@ -54,14 +54,14 @@ class RingPlusPlus(Method):
         cells = feature_cells(view.points, self.settings.ring_pp.min_z, self.settings.ring_pp.max_z)
         return Descriptor(cells, ting_of(cells))
 
-    def search(self, descriptor: Descriptor, count: int, region: Region | None = None) -> list[Candidate]:
+    def search(self, descriptor: Descriptor, count: int, allowed: Array | None = None) -> list[Candidate]:
         if not len(descriptor.cells):
             return []
         own = self.settings.ring_pp
         spectra = [keys @ key for keys, key in zip(self._keys, _key(descriptor.ting).conj(), strict=True)]
         rough = fft.irfft(np.transpose(spectra), ANGLES).max(axis=1)
-        if region:
-            rough[~region.contains(self._frames[:, :3, 3], 7.5)] = -np.inf
+        if allowed is not None:
+            rough[~allowed] = -np.inf
         places = smallest(-rough, own.shortlist or len(rough))
         if not len(places):
             return []

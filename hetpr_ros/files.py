@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 from .errors import HetprError
@@ -33,3 +34,14 @@ def atomic_write(path: Path, text: bool = False) -> Iterator[IO[Any]]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield where to create a folder, which is moved to `path` once it is complete."""
+    if path.exists():
+        raise HetprError(f"{path} exists already; remove it or choose another name")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".part", ".", path.parent) as scratch:
+        yield Path(scratch, path.name)
+        Path(scratch, path.name).rename(path)

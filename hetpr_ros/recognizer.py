@@ -111,7 +111,7 @@ class Recognizer:
             views = self._views(submap)
         count = max(ranked, self.settings.verification.candidates)
         candidates: list[tuple[Candidate, View]] = []
-        for view in views:
+        for view in views if allowed is None or allowed.any() else []:
             with _timed(seconds, "describe"):
                 descriptor = self.method.describe(view)
             with _timed(seconds, "search"):

@@ -139,8 +139,7 @@ def walk(group: Any, prefix: str = "") -> Iterator[tuple[str, Field, Any]]:
             yield prefix + declaration.name, declaration, value
 
 
-def read_yaml(path: Path) -> dict[str, Any]:
-    """Return the values of a settings file by dotted name. A ROS parameter file serves as well."""
+def load_yaml(path: Path) -> dict[str, Any]:
     from ruamel.yaml import YAML, YAMLError  # YAML 1.2: 1e2 is a number, and a repeated key an error
 
     try:
@@ -149,6 +148,12 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise HetprError(f"{path} is not valid YAML: {one_line(error)}") from error
     if not isinstance(content, dict):
         raise HetprError(f"{path} must hold lines of the form `name: value`")
+    return content
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """Return the values of a settings file by dotted name. A ROS parameter file serves as well."""
+    content = load_yaml(path)
     values = {name.rpartition("ros__parameters.")[2]: value for name, value in _flatten(content)}
     return {name: value for name, value in values.items() if name not in NODE_ONLY or name in content}
 

@@ -14,7 +14,7 @@ LAYERS = [
     {"verification"},
     {"recognizer"},
     {"evaluation", "simulation"},
-    {"ros"},
+    {"ros", "benchmark"},
     {"cli"},
     {"__init__", "__main__"},
 ]

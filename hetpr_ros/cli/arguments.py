@@ -32,14 +32,14 @@ def parser() -> argparse.ArgumentParser:
 
     build = command("build-map", "make a map from a drive, or from one big cloud", "SOURCE [options]")
     build.add_argument(
-        "source", type=_path, metavar="SOURCE", help="a bag, a PCD or PLY, or a folder of tiles"
+        "source", type=_path, metavar="SOURCE", help="a bag, a HeLiPR folder, a PCD or PLY, or tiles"
     )
     _option(build, "-o --output", "MAP", _path, default_map(), "the file to write")
     _option(build, "--poses", POSES, str, None, "the sensor's poses: a topic or a TUM file")
     _source_options(build, PLACE_SPACING, "places")
 
     locate = command("locate", "find where the scans of a bag, or one cloud, are", "MAP SOURCE [options]")
-    _query_options(locate, "a bag, or one scan as PCD or PLY")
+    _query_options(locate, "a bag, a HeLiPR folder, or one scan as PCD or PLY")
 
     evaluate = command(
         "evaluate", "score a drive against its true poses", "MAP SOURCE --truth T -o DIR [options]"
@@ -49,9 +49,9 @@ def parser() -> argparse.ArgumentParser:
         "-o", "--output", required=True, type=_path, metavar="DIR", help="the report's folder"
     )
     _option(evaluate, "--radius", "METRES", _metres, RIGHT_WITHIN, "a place this near the truth is right")
-    _query_options(evaluate, "a bag")
+    _query_options(evaluate, "a bag or a HeLiPR folder")
 
-    info = command("info", "describe a map, a bag or a cloud", "MAP|SOURCE")
+    info = command("info", "describe a map, a recording or a cloud", "MAP|SOURCE")
     info.add_argument("path", type=_path, metavar="MAP|SOURCE")
 
     simulate = command("simulate", "write a simulated drive as a ROS 2 bag", "-o BAG [options]")
@@ -64,6 +64,14 @@ def parser() -> argparse.ArgumentParser:
     _option(simulate, "--speed", "M/S", _metres, 10.0, "of the vehicle")
     simulate.add_argument("--reverse", action="store_true", help="drive the route from its end")
     simulate.add_argument("--point-cloud2", action="store_true", help="write the Avia as PointCloud2 too")
+    simulate.add_argument("--helipr", action="store_true", help="add to a HeLiPR sequence folder, not a bag")
+
+    benchmark = command("benchmark", "score every method on every pair of LiDARs", "CONFIG [options]")
+    benchmark.add_argument("config", type=_path, metavar="CONFIG", help="a YAML file, or `helipr`")
+    _option(benchmark, "--root", "DIR", _path, None, "the dataset's folder")
+    _option(benchmark, "-o --output", "DIR", _path, Path("hetpr_benchmark"), "for the report and the cache")
+    _option(benchmark, "--jobs", "N", _count, 1, "local processes")
+    _option(benchmark, "--scheduler", "ADDRESS", str, None, "run on this Dask cluster")
 
     demo = command("demo", "simulate two drives, build a map, run the node and write a report", "[-o DIR]")
     _option(demo, "-o --output", "DIR", _path, Path("hetpr_demo"), "the folder to fill")
@@ -89,7 +97,7 @@ def _query_options(command: argparse.ArgumentParser, sources: str) -> None:
 
 
 def _source_options(command: argparse.ArgumentParser, spacing: float, spaced: str) -> None:
-    _option(command, "--topic", "TOPIC", str, None, "the cloud topic, if there are several")
+    _option(command, "--topic", "TOPIC", str, None, "the cloud topic, or HeLiPR sensor, if there are several")
     _option(command, "--spacing", "METRES", _metres, spacing, f"between {spaced}")
     group = command.add_argument_group("settings")
     _option(group, "--settings", "FILE", _path, None, "a YAML file of the settings below")

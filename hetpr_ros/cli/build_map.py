@@ -6,9 +6,9 @@ from pathlib import Path
 from ..maps.from_cloud import build_map_from_cloud
 from ..maps.from_drive import build_map
 from ..progress import progress
-from ..sources.bags import Bag
 from ..sources.cloud_files import cloud_files, read_cloud
 from ..sources.pose_files import read_tum
+from ..sources.recordings import open_scans
 from .arguments import settings_of
 from .inputs import poses_for
 
@@ -20,7 +20,7 @@ def run(arguments: Namespace) -> None:
         clouds = map(read_cloud, progress(tiles, "reading tiles"))
         site = build_map_from_cloud(clouds, arguments.output, settings, poses, arguments.spacing)
     else:
-        scans = Bag(arguments.source).scans(arguments.topic)
+        scans = open_scans(arguments.source, arguments.topic)
         poses = poses_for(scans, arguments.poses)
         site = build_map(scans, poses, arguments.output, settings, arguments.spacing)
     print(f"wrote {site.path}: {len(site)} places, {site.path.stat().st_size / 1e6:.1f} MB")

@@ -7,7 +7,7 @@ from ..evaluation.protocol import evaluate
 from ..evaluation.report import FILES, summary, write_report
 from ..maps.place_map import Map
 from ..recognizer import Recognizer
-from ..sources.bags import Bag
+from ..sources.recordings import open_scans
 from .arguments import settings_of
 from .inputs import odometry_for, poses_for, protect_inputs, region_of
 
@@ -17,7 +17,7 @@ RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "
 def run(arguments: Namespace) -> None:
     settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
     protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)])
-    scans = Bag(arguments.source).scans(arguments.topic)
+    scans = open_scans(arguments.source, arguments.topic)
     truth, odometry = poses_for(scans, arguments.truth), odometry_for(scans, arguments.odometry)
     arguments.output.mkdir(parents=True, exist_ok=True)
     recognizer = Recognizer(site, settings)

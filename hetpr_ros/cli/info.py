@@ -13,13 +13,17 @@ from ..maps.place_map import Map
 from ..settings import Settings
 from ..sources.bags import Bag
 from ..sources.cloud_files import cloud_files, read_cloud
+from ..sources.helipr import HeliprScans, sensor_folders
 from ..sources.messages import CLOUD_TYPES
+from ..sources.recordings import Scans
 
 
 def run(arguments: Namespace) -> None:
     path = arguments.path
     if path.suffix == ".hetpr" or is_map(path):
         lines = _map(Map(path))
+    elif folders := sensor_folders(path):
+        lines = _helipr(folders)
     elif files := cloud_files(path):
         lines = _clouds(files)
     else:
@@ -55,20 +59,27 @@ def _bag(bag: Bag) -> Iterator[str]:
     for name, topic in bag.topics.items():
         yield f"{name}: {topic.count} x {topic.msgtype}"
         if name in clouds:
-            scan = next(iter(bag.scans(name)))
-            points, seconds = scan.timed_points()
-            yield f"  first cloud: {len(points)} valid points of {scan.records.size}, frame {scan.frame_id}"
-            yield f"  fields: {' '.join(scan.fields)}{'; Livox' if scan.livox else ''}"
-            yield (
-                "  no point times"
-                if seconds is None
-                else f"  point times span {np.ptp(seconds) * 1e3:.1f} ms"
-            )
+            yield from _first_scan(bag.scans(name))
     if not clouds:
         try:
             bag.scans()
         except HetprError as error:
             yield str(error)
+
+
+def _helipr(folders: list[Path]) -> Iterator[str]:
+    yield "HeLiPR sequence"
+    for scans in map(HeliprScans, folders):
+        yield f"{scans.topic}: {len(scans)} scans"
+        yield from _first_scan(scans)
+
+
+def _first_scan(scans: Scans) -> Iterator[str]:
+    scan = next(iter(scans))
+    points, seconds = scan.timed_points()
+    yield f"  first cloud: {len(points)} valid points of {scan.records.size}, frame {scan.frame_id}"
+    yield f"  fields: {' '.join(scan.fields)}{'; Livox' if scan.livox else ''}"
+    yield "  no point times" if seconds is None else f"  point times span {np.ptp(seconds) * 1e3:.1f} ms"
 
 
 def _extent(positions: Array) -> str:

@@ -8,16 +8,16 @@ from pathlib import Path
 from ..clouds.region import Region
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
-from ..sources.bags import BagScans
+from ..sources.recordings import Scans
 
 log = logging.getLogger(__name__)
 
 SEARCH_RADIUS = 50.0
 
 
-def poses_for(scans: BagScans, source: str | None) -> Trajectory:
+def poses_for(scans: Scans, source: str | None) -> Trajectory:
     """Return the poses of a topic or file, with a warning if they are not the scanner's own."""
-    poses = scans.bag.poses(source)
+    poses = scans.poses(source)
     frame = next(iter(scans)).frame_id.lstrip("/")
     if poses.frame_id and frame and poses.frame_id.lstrip("/") != frame:
         log.warning(
@@ -27,7 +27,7 @@ def poses_for(scans: BagScans, source: str | None) -> Trajectory:
     return poses
 
 
-def odometry_for(scans: BagScans, source: str | None) -> Trajectory | None:
+def odometry_for(scans: Scans, source: str | None) -> Trajectory | None:
     if source:
         return poses_for(scans, source)
     log.warning(

@@ -11,8 +11,8 @@ from ..errors import HetprError
 from ..evaluation.answers import describe, write_csv
 from ..maps.place_map import Map
 from ..recognizer import Recognition, Recognizer
-from ..sources.bags import Bag
 from ..sources.cloud_files import cloud_files, read_scan
+from ..sources.recordings import open_scans
 from .arguments import settings_of
 from .inputs import odometry_for, protect_inputs, region_of
 
@@ -26,8 +26,8 @@ def run(arguments: Namespace) -> None:
             raise HetprError("clouds in files are located one at a time; give one file, and no --odometry")
         scans, odometry = [read_scan(arguments.source, settings.max_range)], None
     else:
-        scans = Bag(arguments.source).scans(arguments.topic)
-        odometry = odometry_for(scans, arguments.odometry)
+        scans = recording = open_scans(arguments.source, arguments.topic)
+        odometry = odometry_for(recording, arguments.odometry)
 
     accepted: Counter[bool] = Counter()
 

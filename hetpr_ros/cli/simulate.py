@@ -4,6 +4,7 @@ from argparse import Namespace
 
 from ..errors import HetprError
 from ..simulation.drive import Drive
+from ..simulation.helipr import write_helipr
 from ..simulation.recording import write_drive
 from ..simulation.sensors import SENSORS
 from ..simulation.worlds import WORLDS
@@ -22,5 +23,8 @@ def run(arguments: Namespace) -> None:
             raise HetprError(f"--{name} is {getattr(arguments, name):g}; it must be from {low} to {high}")
     world = WORLDS[arguments.world](arguments.length, arguments.seed)
     drive = Drive(world, arguments.sensor, arguments.drive, arguments.reverse, arguments.speed)
-    write_drive(arguments.output, drive, custom_msg=not arguments.point_cloud2)
+    if arguments.helipr:
+        write_helipr(arguments.output, drive)
+    else:
+        write_drive(arguments.output, drive, custom_msg=not arguments.point_cloud2)
     print(f"wrote {arguments.output}: {len(drive)} simulated {arguments.sensor} frames")

@@ -84,23 +84,36 @@ class Spacing:
         return True
 
 
+class QueryPicker:
+    """Picks full windows `spacing` metres apart along `path`, or one after another if there is none."""
+
+    def __init__(self, path: Trajectory | None, spacing: float, settings: Settings) -> None:
+        self.frames: tuple[Scan, ...] = ()
+        self._path, self._spacing, self._settings = path, Spacing(spacing), settings
+        self._window, self._fresh = Window(settings), 0
+
+    def push(self, scan: Scan) -> tuple[Scan, ...] | None:
+        """Add a frame, and return the window if it is a query."""
+        self.frames, self._fresh = self._window.push(scan), self._fresh + 1
+        if not self._window.full:
+            return None
+        if self._path:
+            due = self._spacing.due(self._path.at(anchor_of(self.frames, self._settings).stamp_ns)[:3, 3])
+        else:
+            due = self._fresh >= len(self.frames)
+        if not due:
+            return None
+        self._fresh = 0
+        return self.frames
+
+
 def query_windows(
     scans: Iterable[Scan], path: Trajectory | None, spacing: float, settings: Settings
 ) -> Iterator[tuple[Scan, ...]]:
-    """Yield full windows `spacing` metres apart along `path`, or one after another if there is none.
-
-    A recording shorter than one window yields what it has.
-    """
-    window, picker = Window(settings), Spacing(spacing)
-    frames: tuple[Scan, ...] = ()
-    fresh, yielded = 0, False
-    for scan in scans:
-        frames = window.push(scan)
-        fresh += 1
-        if not window.full:
-            continue
-        if picker.due(path.at(anchor_of(frames, settings).stamp_ns)[:3, 3]) if path else fresh >= len(frames):
-            fresh, yielded = 0, True
-            yield frames
-    if frames and not yielded:
-        yield frames
+    """Yield the windows that a QueryPicker picks. A recording shorter than one window yields what it has."""
+    picker, yielded = QueryPicker(path, spacing, settings), False
+    for window in filter(None, map(picker.push, scans)):
+        yielded = True
+        yield window
+    if picker.frames and not yielded:
+        yield picker.frames

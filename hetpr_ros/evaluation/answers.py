@@ -10,19 +10,20 @@ from ..clouds.trajectory import to_rows
 from ..files import atomic_write
 from ..recognizer import Recognition
 
-COLUMNS = "query_stamp_ns,map_stamp_ns,score,accepted,x,y,z,qx,qy,qz,qw,reason"
+COLUMNS = ("query_stamp_ns", "map_stamp_ns", "score", "accepted", *"xyz", "qx", "qy", "qz", "qw", "reason")
 
 
 def write_csv(path: Path, answers: Iterable[Recognition]) -> None:
     with atomic_write(path, text=True) as file:
         table = csv.writer(file, lineterminator="\n")
-        table.writerow(COLUMNS.split(","))
-        for answer in answers:
-            pose = [""] * 7 if answer.pose is None else [f"{value:.6f}" for value in to_rows(answer.pose)]
-            score = "" if answer.score is None else f"{answer.score:.6f}"
-            table.writerow(
-                [answer.stamp_ns, answer.place_stamp_ns, score, int(answer.accepted), *pose, answer.reason]
-            )
+        table.writerow(COLUMNS)
+        table.writerows(map(row_of, answers))
+
+
+def row_of(answer: Recognition) -> list[object]:
+    pose = [""] * 7 if answer.pose is None else [f"{value:.6f}" for value in to_rows(answer.pose)]
+    score = "" if answer.score is None else f"{answer.score:.6f}"
+    return [answer.stamp_ns, answer.place_stamp_ns, score, int(answer.accepted), *pose, answer.reason]
 
 
 def describe(answer: Recognition) -> str:

@@ -26,11 +26,18 @@ class Evaluation:
     """The answers to one drive, beside its true poses."""
 
     def __init__(
-        self, site: Map, answers: Sequence[Recognition], truth: Trajectory, radius: float = RIGHT_WITHIN
+        self,
+        site: Map,
+        answers: Sequence[Recognition],
+        truth: Trajectory,
+        radius: float = RIGHT_WITHIN,
+        allowed: Sequence[Array] | None = None,
     ) -> None:
+        """In loop closure, `allowed` marks the places that each query could be a revisit of."""
         if not answers:
             raise HetprError("the recording holds no scans; choose another topic or recording")
         self.map, self.answers, self.radius = site, answers, radius
+        self._allowed = allowed
         self.true_poses = truth.at([answer.stamp_ns for answer in answers])
         self.accepted = np.array([answer.accepted for answer in answers])
 
@@ -42,7 +49,13 @@ class Evaluation:
             right = np.linalg.norm(self.map.positions[list(answer.ranking)] - position, axis=1) <= self.radius
             ranks.append(right.argmax() + 1 if right.any() else np.inf)
         scores = [-np.inf if answer.score is None else answer.score for answer in self.answers]
-        revisit = KDTree(self.map.route).query(positions)[0] <= self.radius
+        if self._allowed is None:
+            revisit = KDTree(self.map.route).query(positions)[0] <= self.radius
+        else:
+            near = KDTree(self.map.positions).query_ball_point(positions, self.radius)
+            revisit = np.array(
+                [allowed[places].any() for allowed, places in zip(self._allowed, near, strict=True)]
+            )
         return Outcomes(np.array(scores), revisit, np.array(ranks, float))
 
     @cached_property

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache
 from heapq import merge
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from rosbags.typesys.store import Typestore
 
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
-from ..errors import HetprError
+from ..files import new_folder
 from ..progress import progress
 from ..sources.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, POINT_CLOUD, Message
 from .drive import Drive
@@ -47,18 +46,12 @@ def write_drive(path: Path, drive: Drive, custom_msg: bool = True) -> None:
 
 
 def write_bag(path: Path, messages: Iterable[Message]) -> None:
-    if path.exists():
-        raise HetprError(f"{path} exists already; remove it or choose another name")
     connections: dict[str, Any] = {}
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(".part", ".", path.parent) as scratch:
-        draft = Path(scratch, path.name)
-        with Writer(draft, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
-            for stamp_ns, topic, msgtype, data in messages:
-                if topic not in connections:
-                    connections[topic] = bag.add_connection(topic, msgtype, typestore=store())
-                bag.write(connections[topic], stamp_ns, data)
-        draft.rename(path)
+    with new_folder(path) as draft, Writer(draft, version=8, storage_plugin=StoragePlugin.MCAP) as bag:
+        for stamp_ns, topic, msgtype, data in messages:
+            if topic not in connections:
+                connections[topic] = bag.add_connection(topic, msgtype, typestore=store())
+            bag.write(connections[topic], stamp_ns, data)
 
 
 def scan_messages(scans: Iterable[Scan], topic: str, custom_msg: bool = True) -> Iterator[Message]:

@@ -26,7 +26,7 @@ class Bag:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
         if not self.path.exists():
-            raise HetprError(f"{self.path} does not exist; give the path of a ROS 1 or ROS 2 bag")
+            raise HetprError(f"{self.path} does not exist; give the path of a recording")
         with self._open() as reader:
             self.ros1 = not reader.is2
             self.seconds = reader.duration / 1e9 if reader.message_count else 0.0
@@ -108,3 +108,13 @@ class BagScans:
                 yield decode_scan(data, msgtype, self.bag.ros1)
             except HetprError as error:
                 raise HetprError(f"{self.topic}, message {number}: {error}") from error
+
+    def poses(self, source: str | None = None) -> Trajectory:
+        return self.bag.poses(source)
+
+    def files(self, *poses: str) -> list[Path]:
+        paths = [
+            *(sorted(self.bag.path.iterdir()) if self.bag.path.is_dir() else [self.bag.path]),
+            *map(Path, poses),
+        ]
+        return [path for path in paths if path.is_file()]

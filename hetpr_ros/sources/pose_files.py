@@ -1,4 +1,4 @@
-"""TUM trajectory files: one `seconds x y z qx qy qz qw` per line."""
+"""TUM trajectory files: one `seconds x y z qx qy qz qw` per line. HeLiPR's have nanoseconds."""
 
 import re
 from decimal import Decimal
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
+from ..files import atomic_write
 
 COLUMNS = "seconds x y z qx qy qz qw"
 _LATEST_SECONDS = 2**33  # stamps must fit 64 bits as nanoseconds
+_EARLIEST_NANOSECONDS = 9 * 10**17  # 1998; as microseconds this would be far in the future
 
 
 def read_tum(path: Path) -> Trajectory:
@@ -20,6 +22,7 @@ def read_tum(path: Path) -> Trajectory:
             continue
         try:
             seconds = Decimal(cells[0])
+            seconds /= 10**9 if seconds > _EARLIEST_NANOSECONDS else 1
             if len(cells) != 8 or not 0 <= seconds < _LATEST_SECONDS:
                 raise ValueError
             rows.append([float(cell) for cell in cells[1:]])
@@ -36,9 +39,7 @@ def read_tum(path: Path) -> Trajectory:
     return Trajectory(stamps, rows, str(path))
 
 
-def write_tum(path: Path, trajectory: Trajectory) -> None:
-    lines = [
-        f"{stamp // 10**9}.{stamp % 10**9:09d} " + " ".join(f"{value:.6f}" for value in row)
-        for stamp, row in zip(trajectory.stamps_ns.tolist(), trajectory.rows, strict=True)
-    ]
-    path.write_text("\n".join([f"# {COLUMNS}", *lines, ""]))
+def write_tum(path: Path, trajectory: Trajectory, nanoseconds: bool = False) -> None:
+    with atomic_write(path, text=True) as file:
+        for stamp, row in zip(trajectory.stamps_ns.tolist(), trajectory.rows.tolist(), strict=True):
+            print(stamp if nanoseconds else f"{stamp // 10**9}.{stamp % 10**9:09d}", *row, file=file)

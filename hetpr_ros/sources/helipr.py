@@ -1,0 +1,102 @@
+"""A sequence of the HeLiPR dataset: LiDAR/<Sensor>/<nanoseconds>.bin, and poses in LiDAR_GT."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from ..clouds.scan import Scan
+from ..clouds.trajectory import Trajectory
+from ..errors import HetprError
+from .pose_files import read_tum
+
+GROUND_TRUTH = "ground_truth"
+_XYZ = [(axis, "<f4") for axis in "xyz"]
+_EARLY_AEVA = [
+    *_XYZ,
+    ("reflectivity", "<f4"),
+    ("velocity", "<f4"),
+    ("time_offset_ns", "<i4"),
+    ("line_index", "u1"),
+]
+_LAST_EARLY_AEVA_NS = 1691936557946849179
+_RECORDS = {
+    "Ouster": [
+        *_XYZ,
+        ("intensity", "<f4"),
+        ("t", "<u4"),
+        *((n, "<u2") for n in ("reflectivity", "ring", "ambient")),
+    ],
+    "Velodyne": [*_XYZ, ("intensity", "<f4"), ("ring", "<u2"), ("time", "<f4")],
+    "Avia": [*_XYZ, ("reflectivity", "u1"), ("tag", "u1"), ("line", "u1"), ("offset_time", "<u4")],
+    "Aeva": [*_EARLY_AEVA, ("intensity", "<f4")],
+}
+
+
+def record_layout(sensor: str, stamp_ns: int) -> np.dtype:
+    return np.dtype(_EARLY_AEVA if sensor == "Aeva" and stamp_ns <= _LAST_EARLY_AEVA_NS else _RECORDS[sensor])
+
+
+def scan_folder(sequence: Path, sensor: str) -> Path:
+    return sequence / "LiDAR" / sensor
+
+
+def truth_file(sequence: Path, sensor: str) -> Path:
+    """Return the poses in the frame that all sequences of one site share."""
+    return sequence / "LiDAR_GT" / f"global_{sensor}_gt.txt"
+
+
+def sensor_folders(path: Path) -> list[Path]:
+    """Return the scan folders of a sequence, the path if it is such a folder itself, or nothing."""
+    path = path.absolute()
+    folders = [path] if path.name in _RECORDS else [scan_folder(path, sensor) for sensor in _RECORDS]
+    return [folder for folder in folders if folder.parent.name == "LiDAR" and folder.is_dir()]
+
+
+class HeliprScans:
+    """One sensor's scans. A file is read only when its points are asked for."""
+
+    def __init__(self, path: Path, sensor: str | None = None) -> None:
+        folders = sensor_folders(path)
+        chosen = [folder for folder in folders if sensor is None or folder.name.lower() == sensor.lower()]
+        if len(chosen) != 1:
+            problem = f"has no scans of {sensor}" if sensor else "has several LiDARs"
+            raise HetprError(
+                f"{path} {problem}; choose from {', '.join(f.name for f in folders)} with --topic"
+            )
+        self._folder, self.topic = chosen[0], chosen[0].name
+        named = {int(file.stem): file for file in self._folder.glob("*.bin") if file.stem.isdecimal()}
+        self._files = dict(sorted(named.items()))
+        if not self._files:
+            raise HetprError(
+                f"{self._folder} holds no <nanoseconds>.bin files; unpack the sensor's archive there"
+            )
+        for stamp_ns, file in self._files.items():
+            if file.stat().st_size % (size := record_layout(self.topic, stamp_ns).itemsize):
+                raise HetprError(f"{file} is not made of {size}-byte {self.topic} records; copy it again")
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __iter__(self) -> Iterator[Scan]:
+        for stamp_ns, file in self._files.items():
+            layout = record_layout(self.topic, stamp_ns)
+            records = np.asarray(np.memmap(file, layout, "r")) if file.stat().st_size else np.empty(0, layout)
+            yield Scan(stamp_ns, records, self.topic.lower(), livox=self.topic == "Avia")
+
+    def poses(self, source: str | None = None) -> Trajectory:
+        """Return the poses of a file, or by default the ground truth."""
+        file = self._pose_file(source)
+        if not file.is_file():
+            raise HetprError(
+                f"there is no pose file {file}; give one, or {GROUND_TRUTH} with LiDAR_GT in place"
+            )
+        return read_tum(file)
+
+    def files(self, *poses: str) -> list[Path]:
+        return [*self._files.values(), *map(self._pose_file, poses)]
+
+    def _pose_file(self, source: str | None) -> Path:
+        if source is None or source.lstrip("/") == GROUND_TRUTH:
+            return truth_file(self._folder.parent.parent, self.topic)
+        return Path(source)

@@ -1,6 +1,7 @@
 import numpy as np
 from scipy.spatial.transform import Rotation
 
+from hetpr_ros import Settings
 from hetpr_ros.clouds.aggregation import moved_points
 from hetpr_ros.clouds.transforms import inverse, rigid, separation
 
@@ -9,8 +10,9 @@ def turned(order, degrees, position=0.0):
     return rigid(Rotation.from_euler(order, degrees, degrees=True).as_matrix(), position)
 
 
-def window(drive, frame):
-    return [drive.scan(i) for i in range(frame - 19 * drive.sensor.livox, frame + 1)]
+def window(drive, frame, method="bev_search"):
+    frames = Settings(method=method).frames(drive.sensor.livox)
+    return [drive.scan(i) for i in range(max(frame - frames + 1, 0), frame + 1)]
 
 
 def still_cloud(drive, frame):

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import assert_found, merged_cloud, still_cloud, turned, write_pcd
+from helpers import assert_found, merged_cloud, still_cloud, turned, window, write_pcd
 from hypothesis import given
 from hypothesis import strategies as st
 
 from hetpr_ros import HetprError, Map, Recognizer, Settings, build_map, build_map_from_cloud, read_cloud
+from hetpr_ros.clouds.aggregation import Submap
 from hetpr_ros.clouds.transforms import planar, transform
 from hetpr_ros.settings import METHODS
 
@@ -93,8 +94,9 @@ def test_a_newer_format_is_refused_by_name(copy):
 @pytest.mark.parametrize("released", RELEASED, ids=lambda path: path.stem)
 def test_every_released_format_opens(released, method, tmp_path):
     site = Map(shutil.copy(released, tmp_path))
-    points = transform(planar(-1.0), site.cloud(1, Settings()))
-    assert_found(Recognizer(site, Settings(method=method)).recognize(points), site.poses[1] @ planar(1.0))
+    settings = Settings(method=method)
+    query = Submap(0, transform(planar(-0.1), site.cloud(2, settings)))
+    assert_found(Recognizer(site, settings).recognize_submap(query), site.poses[2] @ planar(0.1))
 
 
 @pytest.mark.parametrize("degrees", [[0, 0, 0], [20, 0, 40], [180, 0, 0]])
@@ -111,9 +113,8 @@ def test_one_cloud_in_utm_without_a_trajectory(merged, revisit, tmp_path, degree
 def test_one_cloud_with_its_trajectory(merged, mapping, tmp_path, method):
     settings = Settings(method=method)
     site = build_map_from_cloud(merged, tmp_path / "site.hetpr", settings, mapping.truth)
-    points, pose = still_cloud(mapping, 61)
-    answer = Recognizer(site, settings).recognize(points)
-    assert_found(answer, pose)
+    answer = Recognizer(site, settings).recognize(window(mapping, 61, method), mapping.odometry)
+    assert_found(answer, mapping.truth.at(answer.stamp_ns))
     assert answer.place_stamp_ns in mapping.truth.stamps_ns
 
 

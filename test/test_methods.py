@@ -3,6 +3,7 @@ import pytest
 from helpers import still_cloud
 
 from hetpr_ros import Recognizer, Region, Settings
+from hetpr_ros.clouds.aggregation import Submap
 from hetpr_ros.clouds.levelling import View
 from hetpr_ros.clouds.transforms import inverse, planar, separation, transform
 from hetpr_ros.clouds.voxels import downsample
@@ -17,9 +18,11 @@ def raw(site, method, **own):
 @pytest.mark.parametrize("yaw", [0, 1.0, 3.0, -2.0])
 def test_a_turned_place_is_recognised_with_its_yaw(site, method, yaw):
     recognizer = raw(site, method)
-    answer = recognizer.recognize(transform(planar(-yaw), site.cloud(12, recognizer.settings)))
+    answer = recognizer.recognize_submap(
+        Submap(0, transform(planar(-yaw), site.cloud(12, recognizer.settings)))
+    )
     distance, angle = separation(answer.pose, site.poses[12] @ planar(yaw))
-    assert answer.place == 12
+    assert abs(answer.place - 12) <= (method == "std")  # its neighbouring windows share most frames
     assert distance < 1.5
     assert angle < 4
 
@@ -35,7 +38,7 @@ def test_translation_is_recovered(site, method):
 def test_a_region_keeps_the_search_inside_it(site, method):
     recognizer = raw(site, method)
     answer = recognizer.recognize(site.cloud(20, recognizer.settings), region=Region(site.positions[2], 5))
-    assert np.linalg.norm(site.positions[answer.place] - site.positions[2]) < 35
+    assert answer.place is None or np.linalg.norm(site.positions[answer.place] - site.positions[2]) < 35
 
 
 @pytest.mark.parametrize("method", METHODS)

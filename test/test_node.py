@@ -48,7 +48,7 @@ def play_and_compare(site, drive, method, folder, setup=None):
     assert len(live["poses"]) >= 2
     frame_at = {str(scan.stamp_ns): frame for frame, scan in zip(FRAMES, scans, strict=True)}
     for stamp, values in live["answers"].items():
-        expected = offline.recognize(window(drive, frame_at[stamp]), drive.odometry)
+        expected = offline.recognize(window(drive, frame_at[stamp], method), drive.odometry)
         assert (values["reason"], values["place"]) == (expected.reason, str(expected.place))
         assert (stamp in live["poses"]) == expected.accepted
         if expected.accepted:
@@ -58,8 +58,9 @@ def play_and_compare(site, drive, method, folder, setup=None):
             np.testing.assert_allclose(covariance, expected.covariance.ravel(), atol=1e-6)
 
 
-def test_point_cloud2_gives_the_offline_poses(site, world, tmp_path):
-    play_and_compare(site, Drive(world, "velodyne", 2), "ring_pp", tmp_path)
+@pytest.mark.parametrize("method", ["ring_pp", "std"])
+def test_point_cloud2_gives_the_offline_poses(site, world, method, tmp_path):
+    play_and_compare(site, Drive(world, "velodyne", 2), method, tmp_path)
 
 
 def test_custom_msg_gives_the_offline_poses(site, world, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hetpr_ros import Recognizer, Scan, Trajectory, build_map, build_map_from_cloud, read_cloud
+from hetpr_ros import Recognizer, Scan, Trajectory, build_map, build_map_from_cloud, open_scans, read_cloud
 from hetpr_ros.clouds.transforms import planar, transform
 from hetpr_ros.sources.messages import POINT_CLOUD, decode_scan
 
@@ -36,6 +37,18 @@ def test_a_real_avia_scan_in_a_map_of_one_aeva_scan(shared, tmp_path, with_pose)
         answer = recognizer.recognize(transform(planar(yaw), avia))
         assert answer.accepted, (yaw, answer.reason)
         assert np.linalg.norm(answer.pose[:2, 3] - [0.1, -0.7]) < 0.3
+
+
+@pytest.mark.parametrize(("sensor", "count"), [("Avia", 12_320), ("Aeva", 68_301)])
+def test_real_helipr_scans(shared, tmp_path, sensor, count):
+    (tmp_path / "LiDAR" / sensor).mkdir(parents=True)
+    shutil.copy(
+        shared / f"samples/helipr/{sensor.lower()}.bin", tmp_path / f"LiDAR/{sensor}/1693000000000000000.bin"
+    )
+    [scan] = open_scans(tmp_path)
+    points, seconds = scan.timed_points()
+    assert (len(points), scan.livox) == (count, sensor == "Avia")
+    assert 0.05 < np.ptp(seconds) < 0.11
 
 
 def test_a_recorded_message(shared):

@@ -9,8 +9,8 @@ from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as
 from contextlib import contextmanager
 from functools import partial
 
-from .. import progress
 from ..errors import HetprError, one_line
+from ..progress import hide_bars, progress
 from .inputs import code_version
 from .tasks import Locate, Prepare
 
@@ -39,14 +39,14 @@ def workers(jobs: int, scheduler: str | None) -> Iterator[Callable[[Tasks, str],
 
 
 def _run_here(tasks: Tasks, title: str) -> None:
-    for task in progress.progress(tasks, title):
+    for task in progress(tasks, title):
         task.run()
 
 
 def _run_on(executor: Executor, tasks: Tasks, title: str) -> None:
     futures = [executor.submit(_run_quietly, task, code_version()) for task in tasks]
     try:
-        for future in progress.progress(as_completed(futures), title, len(futures)):
+        for future in progress(as_completed(futures), title, len(futures)):
             future.result()
     except BrokenExecutor as error:
         raise HetprError("a worker died, perhaps for lack of memory; run again with fewer --jobs") from error
@@ -55,7 +55,7 @@ def _run_on(executor: Executor, tasks: Tasks, title: str) -> None:
 def _run_quietly(task: Prepare | Locate, version: str) -> None:
     if version != code_version():
         raise HetprError("a worker has another version of hetpr_ros; install the same one everywhere")
-    progress.shown = False
+    hide_bars()
     task.run()
 
 

@@ -19,8 +19,9 @@ from .packing import CloudReader
 
 STRETCH = 50.0  # metres of path, each way, whose frames make up a place's surroundings
 NO_STAMP = -1
-# Where a map has no counts: the share of the missing frames that is taken to hit each stored voxel.
-GUESSED_COUNT = 0.25
+# Where a map has no counts, each voxel is taken to be hit by this share of the frames that its cloud
+# stands for: more if the cloud is one frame than if it is merged from many.
+HITS_OF_A_FRAME, HITS_OF_MERGED = 0.7, 0.25
 
 
 class Map:
@@ -31,7 +32,7 @@ class Map:
         if reader is None:
             if not self.path.is_file():
                 raise HetprError(
-                    f"no map at {self.path}; build one with `hetpr build-map BAG --poses TOPIC -o {self.path}`"
+                    f"no map at {self.path}; run `hetpr build-map BAG --poses TOPIC -o {self.path}`"
                 )
             with self.path.open("rb") as file:
                 reader = Reader(file, str(self.path))
@@ -89,7 +90,7 @@ class Map:
             parts = [self._clouds.read(i, inverse(self.poses[place]) @ self.poses[i]) for i in others]
         points = np.concatenate(parts)
         if settings.counted and not self.header.get("counted"):
-            points[:, 3] = max(wanted / max(stored * len(parts), 1) * GUESSED_COUNT, 1)
+            points[:, 3] = max(wanted / len(parts) * (HITS_OF_A_FRAME if stored == 1 else HITS_OF_MERGED), 1)
         return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
 
     def view(self, place: int, settings: Settings) -> tuple[View, Array]:

@@ -38,11 +38,12 @@ def long_town(work: Path, kilometres: int, sensor: str) -> tuple[World, Map]:
     )
 
 
-def submaps(drive: Drive, count: int, frames: int = 0) -> Iterator[Submap]:
-    """Yield evenly spread queries, each of `frames` frames or of the sensor's default."""
-    frames = frames or Settings().frames(drive.sensor.livox)
+def submaps(drive: Drive, count: int, settings: Settings | None = None) -> Iterator[Submap]:
+    """Yield evenly spread queries."""
+    settings = settings or Settings()
     for last in np.linspace(SPARSE_FRAMES, len(drive) - 1, count).astype(int):
-        yield aggregate([drive.scan(last - i) for i in reversed(range(frames))], drive.odometry, Settings())
+        window = [drive.scan(last - i) for i in reversed(range(settings.frames(drive.sensor.livox)))]
+        yield aggregate(window, drive.odometry, settings)
 
 
 def median_ms(work: Callable[[Any], object], inputs: Iterable[Any]) -> float:

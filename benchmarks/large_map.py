@@ -25,8 +25,8 @@ def run(options: Namespace) -> Rows:
         "Places",
         "File, MB",
         "Open, s",
-        "Query, ms",
-        "Slowest, ms",
+        "Describe + search, ms",
+        "Verified, ms",
         "Peak memory, MB",
         "Found",
         "Wrong",
@@ -46,14 +46,17 @@ def _measure(path: Path, queries: list[tuple[Submap, Array]]) -> tuple[object, .
     opening = time.perf_counter() - start
     recognizer.warm_up()
     answers = [(recognizer.recognize_submap(query), truth) for query, truth in queries]
+    searches = [
+        1e3 * (sum(answer.seconds.values()) - answer.seconds.get("verify", 0)) for answer, _ in answers
+    ]
     times = [1e3 * sum(answer.seconds.values()) for answer, _ in answers]
     errors = np.array([separation(answer.pose, truth)[0] for answer, truth in answers if answer.accepted])
     peak_kib = int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0])
     found = f"{(errors <= 3).sum()} of {len(queries)}"
     return (
         opening,
+        round(np.median(searches)),
         round(np.median(times)),
-        round(max(times)),
         round(peak_kib * 1.024e-3),
         found,
         (errors > 3).sum(),

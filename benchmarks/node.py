@@ -26,7 +26,7 @@ def run(options: Namespace) -> Rows:
     stamps = np.arange(scans[0][0], scans[-1][0] + 2 * 10**8, ODOMETRY_PERIOD_NS)
     odometry = Trajectory.from_matrices(stamps, drive.odometry.at(stamps))
     messages = list(merge(scans, pose_messages(odometry, "/odom", "odom", "ouster")))
-    for method in METHODS:
+    for method in (name for name in METHODS if name != "std"):  # STD needs a map of its own
         with running_node({"map": site.path, "odometry": "/odom", "method": method}) as player:
             player.advertise("/points", POINT_CLOUD)
             player.advertise("/odom", ODOMETRY)

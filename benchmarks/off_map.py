@@ -13,7 +13,7 @@ from .common import SEED, Rows, kept_map, submaps
 
 # Metres mapped, metres driven, and queries per LiDAR. The town's queries come from another town.
 SCENES = {"town": (1000, 5000, 500), "bridge": (300, 300, 100), "tunnel": (150, 150, 20)}
-BASELINE_SHARE = 5  # the published methods get one query in this many
+BASELINE_SHARE = 10  # the published methods get one query in this many
 
 
 def run(options: Namespace) -> Rows:
@@ -24,10 +24,9 @@ def run(options: Namespace) -> Rows:
         accepted: dict[str, list[bool]] = {method: [] for method in METHODS}
         for number, sensor in enumerate(SENSORS):
             drive = Drive(other, sensor, 1, reverse=number % 2 == 1)
-            queries = list(submaps(drive, count))
             for method in METHODS:
                 recognizers = [Recognizer(site, Settings(method=method)) for site in sites]
-                asked = queries if method == METHODS[0] else queries[::BASELINE_SHARE]
-                for i, query in enumerate(asked):
+                asked = count if method == METHODS[0] else count // BASELINE_SHARE
+                for i, query in enumerate(submaps(drive, asked, recognizers[0].settings)):
                     accepted[method].append(recognizers[i % len(sites)].recognize_submap(query).accepted)
         yield kind, *(f"{sum(answers)} of {len(answers)}" for answers in accepted.values())

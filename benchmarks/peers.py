@@ -3,6 +3,7 @@
 A peer is a command. On standard input it gets two int32, the numbers of places and of queries, and
 then that many clouds: an int32 count, and float32 rows of x, y, z and intensity. It prints one JSON
 object of median CPU milliseconds per query: `describe`, `search` and, for Scan Context, `exhaustive`.
+STD adds `kib_per_place`, the memory that its database grew by.
 """
 
 import json

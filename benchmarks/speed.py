@@ -1,7 +1,8 @@
 """Each stage on one core and a simulated map of 2,000 places, beside the peers."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,11 @@ import numpy as np
 from hetpr_ros.clouds.aggregation import Submap
 from hetpr_ros.clouds.levelling import View
 from hetpr_ros.clouds.voxels import downsample
+from hetpr_ros.kernels import Array
 from hetpr_ros.maps.place_map import Map
+from hetpr_ros.methods import create_method
 from hetpr_ros.methods.ring_pp import RingPlusPlus
+from hetpr_ros.progress import progress
 from hetpr_ros.recognizer import Recognizer
 from hetpr_ros.settings import Settings
 from hetpr_ros.simulation.drive import Drive
@@ -32,7 +36,9 @@ def run(options: Namespace) -> Rows:
         queries = list(submaps(drive, QUERIES))
         yield from _scan_context(site, queries, options)
         yield from _ring(site, queries, options)
-        yield from _bev_search(site, list(submaps(drive, MERGED_QUERIES, MERGED_FRAMES)), options)
+        yield from _merged(
+            site, list(submaps(drive, MERGED_QUERIES, Settings(aggregate=MERGED_FRAMES))), options
+        )
         recognizer = Recognizer(site)
         for sensor in SENSORS:
             drive = Drive(world, sensor, 1)
@@ -110,12 +116,41 @@ def _ring(site: Map, queries: list[Submap], options: Namespace) -> Rows:
     yield _row(job, ours, "reference", peer.get("search"))
 
 
-def _bev_search(site: Map, queries: list[Submap], options: Namespace) -> Rows:
-    job = f"bev_search level + describe + search, {MERGED_FRAMES} merged frames"
+def _merged(site: Map, queries: list[Submap], options: Namespace) -> Rows:
+    commands = {"STD, C++": options.std, "MapClosures, C++": options.map_closures}
+    peers = {name: _peer(command, site, queries, PLACES_PER_MERGED) for name, command in commands.items()}
+    totals = {name: peer["describe"] + peer["search"] for name, peer in peers.items() if peer}
+    size = (
+        f"{MERGED_FRAMES} merged frames of {np.median([len(query.points) for query in queries]):.0f} voxels"
+    )
     ours = median_ms(_raw(site, "bev_search").recognize_submap, queries)
-    peers = {"STD, C++": options.std, "MapClosures, C++": options.map_closures}
-    if not any(peers.values()):
-        yield _row(job, ours)
-    for name, command in peers.items():
-        if peer := _peer(command, site, queries, PLACES_PER_MERGED):
-            yield _row(job, ours, name, peer["describe"] + peer["search"])
+    for name, total in totals.items() or [("", None)]:
+        yield _row(f"bev_search level + describe + search, {size}", ours, name, total)
+
+    method, clouds, index = create_method(Settings(method="std")), _CountedOnce(site), defaultdict(list)
+    for name, array in method.build(clouds):
+        index[name].append(array)
+    method.load(clouds, index)
+    views = [clouds.view_of(query.points) for query in queries]
+    ours = median_ms(lambda view: method.search(method.describe(view), 1), views)
+    yield _row("STD describe + search, the same", ours, "C++", totals.get("STD, C++"))
+    kib = sum(array.nbytes for series in index.values() for array in series) / len(site) / 1024
+    yield _row("STD memory per place, in KiB", kib, "C++", peers["STD, C++"].get("kib_per_place"))
+
+
+class _CountedOnce:
+    """A map's merged clouds as the peer gets them, in which each point counts once."""
+
+    def __init__(self, site: Map) -> None:
+        self.header, self._site = {"counted": True}, site
+
+    def views(self, _: Settings) -> Iterator[tuple[View, Array]]:
+        for place in progress(range(len(self._site)), "describing places"):
+            points = self._site.cloud(place, Settings(aggregate=PLACES_PER_MERGED))
+            yield self.view_of(points), self._site.poses[place]
+
+    @staticmethod
+    def view_of(points: Array) -> View:
+        view = View.of(points, None)
+        view.points[:, 3] = 1
+        return view

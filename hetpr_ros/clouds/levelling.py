@@ -9,9 +9,10 @@ from ..kernels import Array, kernel
 from .ground import SENSOR_HEIGHT, follow_ground, heights_above
 from .neighbours import surface_normals
 from .transforms import UP, rigid, transform, upright
-from .voxels import downsample, thin
+from .voxels import downsample, strided, thin
 
 SAMPLE_POINTS, SAMPLE_RANGE = 2000, 50.0
+ENOUGH_POINTS = 40_000  # to find the ground by
 SEEDS = 48
 TOLERANCE = np.sin(np.radians(8))  # of a normal that counts as a floor's or a wall's
 SAME_AXIS = np.cos(np.radians(20))
@@ -48,7 +49,7 @@ class View:
 
     @cached_property
     def ground(self) -> Array:
-        return follow_ground(self.points)
+        return follow_ground(strided(self.points, ENOUGH_POINTS))
 
     @cached_property
     def heights(self) -> Array:
@@ -60,7 +61,7 @@ class Surfaces:
     """A thinned cloud with its normals, from which levels are estimated."""
 
     def __init__(self, points: Array) -> None:
-        sample, _ = thin(downsample(points, 0.35, SAMPLE_RANGE), 0.35, SAMPLE_POINTS)
+        sample, _ = thin(downsample(strided(points, ENOUGH_POINTS), 0.35, SAMPLE_RANGE), 0.35, SAMPLE_POINTS)
         self._xyz = sample[:, :3].astype(np.float64)
         self._normals, flatness = surface_normals(sample)
         self._weights = flatness**2 / max(np.sum(flatness**2), 1e-9)

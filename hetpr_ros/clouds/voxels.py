@@ -19,6 +19,12 @@ def downsample(points: Array, size: float, max_range: float = np.inf, total: boo
     return _centroids(points, float(size), float(min(max_range, size * (_HALF - 2))), total)
 
 
+@kernel
+def strided(points: Array, most: int) -> Array:
+    """Return every so-many-th point, which is much quicker than thinning and less even."""
+    return np.ascontiguousarray(points[:: max((len(points) + most - 1) // most, 1)])
+
+
 def thin(points: Array, size: float, most: int) -> tuple[Array, float]:
     """Downsample with voxels of at least `size`, large enough to leave at most `most`; return both."""
     while len(points := downsample(points, size)) > most:

@@ -19,8 +19,7 @@ from ..methods.base import Candidate
 # Lengths are a street's; they shrink with the map's scale.
 REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
-STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS = 1500, 250, 30
-REGISTERED_POINTS = 750  # of the structure
+STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS = 1500, 500, 30
 SAMPLE_VOXEL, TARGET_VOXEL, TARGET_REACH = 0.4, 0.55, 1.1
 MATCH_DISTANCES = (1.5, 0.6)
 CELL, ROUGH_CELL = 0.35, 0.7
@@ -55,7 +54,7 @@ class Sample:
         normals, flatness = surface_normals(above)
         # A ceiling fits anywhere, as the ground does, so neither counts as evidence.
         self.structure = above[(np.abs(normals[:, 2]) < 0.9) | (flatness < 0.5)]
-        self.points = np.concatenate([above[:: 1 + len(above) // (REGISTERED_POINTS + 1)], ground])
+        self.points = np.concatenate([above, ground])
         self.sight = Sight(view.points, float(view.T_level_sensor[2, 3]))
         self.prepared = Prepared(self.points) if len(self.structure) >= LEAST_POINTS else None
 

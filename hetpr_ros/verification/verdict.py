@@ -72,10 +72,12 @@ def _judge(fits: list[Fit], scale: float, rules: VerificationSettings) -> Verdic
     constraint = (
         best.overlap - overlap_elsewhere(best, scale) - CONSTRAINT_PER_CONFLICT * best.conflict / scale
     )
-    rivals = [other.agreement for other in fits if not same_pose(other.pose, best.pose, scale)]
-    margin = best.agreement - max([0.0, *rivals])
+    rivals = [other for other in fits if not same_pose(other.pose, best.pose, scale)]
+    margin = best.agreement - max([0.0, *(rival.agreement for rival in rivals)])
     if scale < 1:
         margin -= INDOOR_MARGIN + INDOOR_MARGIN_PER_MISS * (1 - best.overlap)
+        # What fits in a second spot, such as a bare corner, may fit in a third that the map never saw.
+        margin = min([margin, *(2 * (best.overlap - rival.overlap) for rival in rivals)])
     reason = (
         UNCONSTRAINED if constraint < rules.min_constraint else RIVALLED if margin < rules.min_margin else ""
     )

@@ -20,10 +20,12 @@ from ...settings import Settings
 from ..base import Candidate, Index, Method, Site, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
 from .lanes import LEVELS
-from .sweep import HEADINGS, ORIGIN_BITS, TILES, origin_pairs, refine, scores_at, sweep
+from .sweep import HEADINGS, TILES, origin_pairs, refine, score_rows, sweep
 
 SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
 OWN_STRETCH = 30.0  # metres of path within which one tile may serve several places
+# A row is one heading in one block of tiles. In a large map, a few cells pick the rows worth all cells.
+SWEPT_ROWS, SWEPT_SHARE = 120, 0.03
 RESCANNED, REPEATS = 3, 6  # tiles whose other origins are looked at too, and how many of those
 
 
@@ -76,7 +78,7 @@ class BevSearch(Method):
             return []
         refined = [
             (*refine(self._fine[tile], descriptor.fine, self._origins[origin], heading), tile)
-            for tile, heading, origin in self._peaks(descriptor.coarse, allowed)
+            for tile, heading, origin in self._peaks(descriptor, allowed)
         ]
         found: list[tuple[float, Array, int]] = []
         for value, yaw, row, column, tile in sorted(refined, reverse=True):
@@ -99,25 +101,35 @@ class BevSearch(Method):
             for score, pose, tile in found[:count]
         ]
 
-    def _peaks(self, cells: Array, allowed: Array | None) -> list[tuple[int, int, int]]:
+    def _peaks(self, descriptor: Cells, allowed: Array | None) -> list[tuple[int, int, int]]:
         """Return tile, heading and origin of the best coarse poses."""
         wanted = np.ones(len(self._frames), bool) if allowed is None else allowed[self._anchors]
-        best = np.zeros((HEADINGS, len(self._blocks) * TILES), np.uint32)
-        for block in np.unique(np.flatnonzero(wanted) // TILES):
-            best[:, block * TILES :][:, :TILES] = sweep(self._blocks[block], cells, self._pairs)
-        best = best[:, : len(wanted)] * wanted
-        headings, tiles = np.nonzero((best > np.roll(best, 1, axis=0)) & (best >= np.roll(best, -1, axis=0)))
-        values = best[headings, tiles].astype(np.int64)
-        top = smallest(-values, self.settings.bev_search.peaks)
-        origins = values[top] & ((1 << ORIGIN_BITS) - 1)
-        peaks = list(zip(tiles[top].tolist(), headings[top].tolist(), origins.tolist(), strict=True))
-        # The sweep keeps one origin per tile and heading. Along a row of like houses it may be wrong.
-        for tile, heading, origin in peaks[:RESCANNED]:
-            scores = scores_at(self._blocks[tile // TILES], cells, self._pairs, heading)[:, tile % TILES]
-            for _ in range(REPEATS):
-                scores[np.abs(self._origins - self._origins[origin]).max(axis=1) <= 1] = 0
-                origin = int(scores.argmax())
-                peaks.append((tile, heading, origin))
+        wanted = np.pad(wanted, (0, -len(wanted) % TILES)).reshape(-1, 1, TILES)
+        rows = wanted.any(axis=2).repeat(HEADINGS, axis=1)
+        if (kept := SWEPT_ROWS + round(SWEPT_SHARE * rows.sum())) < 0.7 * rows.sum():
+            promise = np.zeros(rows.shape, np.uint16)
+            for block in np.flatnonzero(rows[:, 0]):
+                promise[block] = (
+                    sweep(self._blocks[block], descriptor.few, self._pairs) * wanted[block]
+                ).max(axis=1)
+            rows[:] = False
+            rows.flat[smallest(-promise.ravel().astype(np.int64), kept)] = True
+        maxima, scored = np.zeros((*rows.shape, TILES), np.uint16), {}
+        for block in np.flatnonzero(rows.any(axis=1)).tolist():
+            own = np.flatnonzero(rows[block])
+            found = score_rows(self._blocks[block], descriptor.coarse, self._pairs, own, maxima[block])
+            scored[block] = dict(zip(own.tolist(), found, strict=True))
+        best = np.hstack(list(maxima * wanted))
+        summits = (best > np.roll(best, 1, axis=0)) & (best >= np.roll(best, -1, axis=0))
+        headings, tiles = np.divmod(np.flatnonzero(summits), best.shape[1])
+        top, peaks = smallest(-best[headings, tiles].astype(np.int64), self.settings.bev_search.peaks), []
+        for rank, (tile, heading) in enumerate(zip(tiles[top].tolist(), headings[top].tolist(), strict=True)):
+            scores = scored[tile // TILES][heading][:, tile % TILES]
+            peaks.append((tile, heading, int(scores.argmax())))
+            # Along a row of like houses, a tile's best origin may be the wrong one.
+            for _ in range(REPEATS if rank < RESCANNED else 0):
+                scores[np.abs(self._origins - self._origins[peaks[-1][2]]).max(axis=1) <= 1] = 0
+                peaks.append((tile, heading, int(scores.argmax())))
         return peaks
 
 

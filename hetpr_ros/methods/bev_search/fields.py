@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from ...clouds.ground import heights_above
 from ...clouds.levelling import View
-from ...clouds.voxels import downsample
+from ...clouds.voxels import downsample, strided
 from ...kernels import Array, kernel
 from .lanes import LEVELS, ROWS
 
@@ -23,26 +24,44 @@ BAND_OVERLAP = 0.12  # the map's bands are wider by this share of each edge's he
 NEUTRAL = 7  # the field's value where nothing is known
 OPEN_COST = 0.5
 FINE_POINTS = 3  # times as many as the coarse pass has
+FEW_POINTS = 0.2
+ENOUGH_POINTS = 80_000
 
 
 @dataclass(frozen=True)
 class Cells:
     """Rows of x and y, in fine cells from the sensor, and the band. Each length is a multiple of ROWS."""
 
+    few: Array
     coarse: Array
     fine: Array
 
 
 def query_cells(view: View, scale: float, most: int) -> Cells | None:
     """Return the cells of a query's structure, or None if it shows next to none."""
-    xy = view.points[:, :2] / np.float32(FINE_CELL * scale)
-    band = np.searchsorted(BAND_EDGES, view.heights) - 1
-    inside = (np.einsum("ij,ij->i", xy, xy) < (REACH / FINE_CELL) ** 2) & (band >= 0) & (band < BANDS)
-    # The third column keeps the bands in separate voxels.
-    structure = downsample(np.column_stack([xy[inside], 8 * band[inside], band[inside]]), 0.7)
+    points = strided(view.points, ENOUGH_POINTS)
+    structure = downsample(_banded(points, heights_above(view.ground, points), FINE_CELL * scale), 0.7)
     if len(structure) < ROWS // 2:
         return None
-    return Cells(_spread(downsample(structure, COARSE_STEP), most), _spread(structure, FINE_POINTS * most))
+    coarse = downsample(structure, COARSE_STEP)
+    return Cells(
+        _spread(coarse, round(FEW_POINTS * most)),
+        _spread(coarse, most),
+        _spread(structure, FINE_POINTS * most),
+    )
+
+
+@kernel
+def _banded(points: Array, heights: Array, cell: float) -> Array:
+    """Return x and y in cells, a z that keeps the bands in separate voxels, and the band."""
+    kept, count = np.empty((len(points), 4), np.float32), 0
+    for i in range(len(points)):
+        x, y, band = points[i, 0] / np.float32(cell), points[i, 1] / np.float32(cell), -1
+        for edge in range(BANDS + 1):
+            band += heights[i] > BAND_EDGES[edge]
+        kept[count, 0], kept[count, 1], kept[count, 2], kept[count, 3] = x, y, 8 * band, band
+        count += (x * x + y * y < (REACH / FINE_CELL) ** 2) & (band >= 0) & (band < BANDS)
+    return kept[:count]
 
 
 def _spread(cells: Array, most: int) -> Array:

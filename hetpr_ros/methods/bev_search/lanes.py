@@ -4,6 +4,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 ROWS = 16
@@ -38,3 +39,22 @@ def add_rows(
         builder.store(builder.add(builder.load(target, align=2), builder.zext(total, wide)), target, align=2)
 
     return types.void(sums, types.int64, field, types.int64, offsets, types.int64, width), generate
+
+
+@intrinsic(prefer_literal=True)
+def raise_to_maxima(typing: Any, sums: Any, best: Any, width: Any) -> Any:
+    """Raise `best` to the maximum of each column of `sums`: contiguous uint16 rows of a constant `width`."""
+    if not isinstance(width, types.IntegerLiteral):
+        return None
+    wide = ir.VectorType(ir.IntType(16), width.literal_value)
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source, target = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))
+        rows, best = (builder.bitcast(array.data, wide.as_pointer()) for array in (source, target))
+        top = cgutils.alloca_once_value(builder, builder.load(best, align=2))
+        with cgutils.for_range(builder, builder.extract_value(source.shape, 0)) as loop:
+            row, so_far = builder.load(builder.gep(rows, [loop.index]), align=2), builder.load(top)
+            builder.store(builder.select(builder.icmp_unsigned(">", row, so_far), row, so_far), top)
+        builder.store(builder.load(top), best, align=2)
+
+    return types.void(sums, best, width), generate

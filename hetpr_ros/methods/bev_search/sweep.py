@@ -4,12 +4,11 @@ import numpy as np
 
 from ...kernels import Array, kernel
 from .fields import COARSE_STEP
-from .lanes import ROWS, add_rows
+from .lanes import ROWS, add_rows, raise_to_maxima
 
 TILES = 64  # per block; the tile is a coarse field's innermost axis, so one add serves them all
 HEADINGS = 120
 PAIR = 2 * TILES  # two neighbouring origins are added at once
-ORIGIN_BITS = 12
 WINDOW = 8  # fine cells searched along each axis around a coarse peak
 TURNS = np.radians([-1.8, -0.9, 0.0, 0.9, 1.8])
 
@@ -56,14 +55,20 @@ def scores_at(block: Array, cells: Array, pairs: Array, heading: int) -> Array:
 
 @kernel
 def sweep(block: Array, cells: Array, pairs: Array) -> Array:
-    """Return, per heading and tile, the best coarse score with its origin in the low ORIGIN_BITS."""
-    best = np.zeros((HEADINGS, TILES), np.uint32)
+    """Return the best coarse score of any origin, per heading and tile."""
+    best = np.zeros((HEADINGS, TILES), np.uint16)
     for heading in range(HEADINGS):
-        sums, top = scores_at(block, cells, pairs, heading), best[heading]
-        for origin in range(len(sums)):
-            for tile in range(TILES):
-                top[tile] = max(top[tile], np.uint32(np.uint32(sums[origin, tile]) << ORIGIN_BITS | origin))
+        raise_to_maxima(scores_at(block, cells, pairs, heading), best[heading], TILES)
     return best
+
+
+@kernel
+def score_rows(block: Array, cells: Array, pairs: Array, headings: Array, best: Array) -> list[Array]:
+    """Return `scores_at` some headings, and put their maxima into those rows of `best`."""
+    found = [scores_at(block, cells, pairs, heading) for heading in headings]
+    for i, heading in enumerate(headings):
+        raise_to_maxima(found[i], best[heading], TILES)
+    return found
 
 
 @kernel

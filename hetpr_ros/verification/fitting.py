@@ -84,14 +84,19 @@ class Fit:
         return CORRELATION * to_map @ own @ to_map.T + np.diag(np.repeat(MAP_ERROR, 3) ** 2)
 
 
-def fit(site: Map, sample: Sample, candidate: Candidate, slack: float) -> Fit | None:
-    """Register a query from a rough pose that may be `slack` metres off. None if the map is empty there."""
+def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: float = 0.0) -> Fit | None:
+    """Register a query from a rough pose that may be `slack` metres off.
+
+    None if the map is empty there, or if even a lenient overlay shows less overlap than `needed`.
+    """
     assert sample.prepared
     anchor = candidate.place if candidate.anchor is None else candidate.anchor
     start = candidate.T_map_level
     surfaces = site.surroundings(anchor, start, REACH + 15)
     if slack:
-        T_start_better = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
+        T_start_better, at_most = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
+        if at_most < needed:
+            return None
         start, surfaces = start @ T_start_better, transform(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
     target = near(surfaces, sample.points, TARGET_REACH * site.scale, TARGET_VOXEL * site.scale)
@@ -138,10 +143,12 @@ def _standing(surfaces: Array, heights: Array) -> Array:
     return kept[:count]
 
 
-def _align_roughly(surfaces: Array, structure: Array, cell: float, slack: float) -> Array:
+def _align_roughly(surfaces: Array, structure: Array, cell: float, slack: float) -> tuple[Array, float]:
     reach = int(np.ceil(slack / cell))
     turned = [transform(planar(turn), structure) for turn in ROUGH_TURNS]
     overlay = Overlay(surfaces, np.concatenate(turned), cell, reach)
     hits = np.array([overlay.hits(points, reach) for points in turned])
     turn, row, column = np.unravel_index(hits.argmax(), hits.shape)
-    return planar(ROUGH_TURNS[turn], (row - reach) * cell, (column - reach) * cell)
+    return planar(ROUGH_TURNS[turn], (row - reach) * cell, (column - reach) * cell), hits.max() / len(
+        structure
+    )

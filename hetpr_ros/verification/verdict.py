@@ -18,6 +18,7 @@ UNCONSTRAINED = "ambiguous: fits as well when slid or turned"
 RIVALLED = "ambiguous: another place fits as well"
 
 GOOD_AGREEMENT = 0.7
+NO_RIVAL = 0.1  # a candidate that is sure to trail by this much more than the margin is not registered
 CONSTRAINT_PER_CONFLICT = 0.3
 # Aisles and rooms look alike, so indoors a fit must lead by more, above all if it leaves much unexplained.
 INDOOR_MARGIN, INDOOR_MARGIN_PER_MISS = 0.1, 1.25
@@ -48,7 +49,10 @@ def verify(
         if id(view) not in samples:
             samples[id(view)] = Sample(view, site.scale)
         sample = samples[id(view)]
-        fitted = fit(site, sample, candidate, method.slack) if sample.prepared else None
+        needed = (
+            max([0.0, *(earlier.agreement for earlier in fits)]) - (rules.min_margin + NO_RIVAL) / site.scale
+        )
+        fitted = fit(site, sample, candidate, method.slack, needed) if sample.prepared else None
         if fitted and (region is None or region.contains(fitted.pose[:3, 3])):
             fits.append(fitted)
     if not fits:

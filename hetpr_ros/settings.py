@@ -118,7 +118,8 @@ class Settings:
     def updated(self, changes: Mapping[str, Any]) -> "Settings":
         """Return a copy with some values changed. Keys are dotted names or nested mappings."""
         known = self.flat()
-        values = dict(_flatten(changes))
+        groups = {name.partition(".")[0] for name in known if "." in name}
+        values = {name: value for name, value in _flatten(changes) if value is not None or name not in groups}
         for name, value in values.items():
             if name not in known:
                 close = difflib.get_close_matches(name, known, 1)
@@ -187,5 +188,6 @@ def _check(name: str, declaration: Field, value: Any) -> None:
         valid = is_number and rules["low"] <= value <= rules["high"]
         limit = f" to {rules['high']:g}" if math.isfinite(rules["high"]) else " up"
         wanted = f"a {'whole ' if kind is int else ''}number from {rules['low']:g}{limit}"
+        wanted += ", without quotes or commas" if isinstance(value, str) else ""
     if not valid:
         raise HetprError(f"setting {name} is {value!r}; it must be {wanted}")

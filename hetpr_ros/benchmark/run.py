@@ -9,6 +9,8 @@ from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from ..errors import HetprError
 from ..evaluation.protocol import Evaluation
 from ..maps.place_map import Map
@@ -96,7 +98,8 @@ def _plan(
 
 
 def _score(site: Map, own: _Files, radius: float) -> Evaluation:
-    answers, allowed = read_answers(own.answers), None
+    answers = read_answers(own.answers)
+    allowed = [np.ones(len(site), bool)] * len(answers)
     if own.excluded is not None:
         allowed = [earlier_places(site, answer.stamp_ns, own.excluded) for answer in answers]
     return Evaluation(site, answers, read_truth(own.queries), radius, allowed)

@@ -33,7 +33,7 @@ class Evaluation:
         radius: float = RIGHT_WITHIN,
         allowed: Sequence[Array] | None = None,
     ) -> None:
-        """In loop closure, `allowed` marks the places that each query could be a revisit of."""
+        """A revisit is near the map's route or, if `allowed` is given, near a place that its row marks."""
         if not answers:
             raise HetprError("the recording holds no scans; choose another topic or recording")
         self.map, self.answers, self.radius = site, answers, radius

@@ -19,10 +19,10 @@ lint: .venv/checks
 bench: .venv/package
 	$(BIN)/python -m benchmarks $(ARGS)
 
-# A sourced ROS lends its own rclpy. Without one, wheels stand in where they exist.
+# A sourced ROS lends its own rclpy and NumPy. Without one, wheels stand in where they exist.
 .venv/package: setup.py requirements.txt requirements-ros.txt
 	$(PYTHON) -m venv $(if $(ROS_DISTRO),--system-site-packages) .venv
-	$(PIP) -e .
+	$(PIP) -e . $(if $(ROS_DISTRO),"numpy==$$($(PYTHON) -c 'import numpy; print(numpy.__version__)')")
 	$(if $(ROS_DISTRO),,$(PIP) -r requirements-ros.txt || echo "No rclpy wheels here: the node will not run.")
 	touch $@
 

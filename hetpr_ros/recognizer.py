@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from .clouds.aggregation import Submap, aggregate
+from .clouds.aggregation import Submap, aggregate, anchor_of
 from .clouds.levelling import Surfaces, View
 from .clouds.region import Region
 from .clouds.scan import Scan
@@ -78,6 +78,9 @@ class Recognizer:
             raise HetprError(f"the poses of {odometry.name} do not cover the scans' times; give some that do")
         seconds: dict[str, float] = {}
         with _timed(seconds, "preprocess"):
+            if odometry and odometry.jumps(window[0].stamp_ns, window[-1].stamp_ns):
+                # The other frames would land in the wrong spot, and could carry the pose there.
+                window, odometry = [anchor_of(window, self.settings)], None
             submap = aggregate(window, odometry, self.settings)
         answer = self.recognize_submap(submap, region)
         return replace(answer, seconds=seconds | answer.seconds)

@@ -66,9 +66,8 @@ def test_the_report_holds_every_cell_and_stands_alone(report, read_rows):
     assert len(cells) == len(read_rows(report / "figures.csv")) == 2 * len(METHODS) * 4
     in_town = [cell for cell in cells if cell["map_sequence"] == "Town03"]
     assert all(cell["recall_at_1"] == 1 for cell in in_town if cell["method"] == "bev_search")
-    assert all(
-        cell["recall_at_n"][-1] > 0.5 for cell in in_town if cell["map_sensor"] == cell["query_sensor"]
-    )
+    assert all(c["recall_at_1"] > 0.8 for c in in_town if c["map_sensor"] == c["query_sensor"] == "Velodyne")
+    assert all(cell["recall_at_n"][0] == cell["recall_at_1"] for cell in cells)
     assert page.count("<img") == page.count('src="data:image/png') == len(list(report.glob("*.png"))) == 12
     assert "true relative motion" in page
     assert "<b>" not in page

@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +9,7 @@ from helpers import merged_cloud, still_cloud, write_pcd
 from rosbags.convert import convert
 
 from hetpr_ros import Bag, Map, Trajectory
-from hetpr_ros.simulation.recording import scan_messages, write_bag
+from hetpr_ros.simulation.recording import pose_messages, scan_messages, write_bag
 from hetpr_ros.sources.pose_files import write_tum
 
 
@@ -99,6 +100,8 @@ def faulty(bags, mapping, site, tmp_path_factory):
         folder / "polar", [(stamp, topic, msgtype, bytes(data).replace(b"\2\0\0\0x\0", b"\2\0\0\0r\0", 1))]
     )
     write_bag(folder / "two", [m for name in ("/a", "/b") for m in scan_messages([mapping.scan(0)], name)])
+    in_world = scan_messages([replace(mapping.scan(0), frame_id="world")], "/cloud_registered")
+    write_bag(folder / "registered", [*in_world, *pose_messages(mapping.truth, "/pose", "world", "body")])
     write_tum(folder / "poses.txt", mapping.truth)
     write_tum(folder / "late.txt", Trajectory(mapping.truth.stamps_ns + 6 * 10**9, mapping.truth.rows))
     (folder / "cut.hetpr").write_bytes(site.path.read_bytes()[:100_000])
@@ -114,6 +117,7 @@ def faulty(bags, mapping, site, tmp_path_factory):
         ("build-map two -o MAP --poses poses.txt", "several cloud topics: /a, /b"),
         ("build-map polar -o MAP --poses poses.txt", "no x, y and z"),
         ("build-map drive -o MAP --poses late.txt", "do not cover the scans' times"),
+        ("build-map registered -o MAP", "the world frame of /pose"),
         ("build-map nowhere -o MAP", "does not exist"),
         ("build-map drive -o poses.txt --poses poses.txt", "is not a map"),
         ("build-map drive -o MAP --voxle 1", "--voxle"),

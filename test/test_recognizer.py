@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_found, still_cloud, turned, window
 
 from hetpr_ros import HetprError, Recognizer, Region, Settings, Trajectory, build_map
-from hetpr_ros.clouds.transforms import inverse, separation, transform
+from hetpr_ros.clouds.transforms import inverse, planar, separation, transform
 from hetpr_ros.settings import METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.sensors import SENSORS
@@ -108,6 +108,16 @@ def test_frames_stacked_without_odometry_give_no_smeared_pose(recognizer, world,
     answer = recognizer.recognize(window(drive, len(drive) // 3))
     assert answer.accepted or speed > 0.5
     assert not answer.accepted or separation(answer.pose, drive.truth.at(answer.stamp_ns))[0] < 0.4
+
+
+@pytest.mark.parametrize("leap", [planar(0, 4), planar(0.4)])
+def test_a_leap_in_the_odometry_does_not_move_the_pose(recognizer, world, leap):
+    drive = Drive(world, "avia", 1)
+    frames, stamps = window(drive, 50), drive.odometry.stamps_ns
+    poses, after = drive.odometry.at(stamps), stamps >= frames[-2].stamp_ns
+    poses[after] = poses[after][0] @ leap @ inverse(poses[after][0]) @ poses[after]
+    answer = recognizer.recognize(frames, Trajectory.from_matrices(stamps, poses))
+    assert_found(answer, drive.truth.at(answer.stamp_ns), metres=0.8)
 
 
 def test_a_rough_position_narrows_the_search(recognizer, site, revisit):

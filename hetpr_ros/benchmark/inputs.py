@@ -74,7 +74,7 @@ def _input(config: Config, sequence: str, sensor: str, queried: bool) -> Input:
         motion = truth if config.motion == TRUTH else poses(config.motion)
     scans, named = open_scans(source, topic), list(dict.fromkeys([truth, motion or truth]))
     for name in named:
-        scans.poses(name)
+        scans.poses(name).frames.doubt(next(iter(scans)).frame_id, name)
     # The change time catches a file that was replaced by one of the same size and modification time.
     stats = ((file, file.stat()) for file in scans.files(*named))
     files = [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]

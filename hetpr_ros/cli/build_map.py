@@ -23,4 +23,5 @@ def run(arguments: Namespace) -> None:
         scans = open_scans(arguments.source, arguments.topic)
         poses = poses_for(scans, arguments.poses)
         site = build_map(scans, poses, arguments.output, settings, arguments.spacing)
-    print(f"wrote {site.path}: {len(site)} places, {site.path.stat().st_size / 1e6:.1f} MB")
+    along = f" along {poses.name}" if poses else ""
+    print(f"wrote {site.path}: {len(site)} places{along}, {site.path.stat().st_size / 1e6:.1f} MB")

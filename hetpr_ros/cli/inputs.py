@@ -18,12 +18,8 @@ SEARCH_RADIUS = 50.0
 def poses_for(scans: Scans, source: str | None) -> Trajectory:
     """Return the poses of a topic or file, with a warning if they are not the scanner's own."""
     poses = scans.poses(source)
-    frame = next(iter(scans)).frame_id.lstrip("/")
-    if poses.frame_id and frame and poses.frame_id.lstrip("/") != frame:
-        log.warning(
-            "%s gives the poses of frame %s, but the clouds are in %s; they are taken to be the same",
-            *(poses.name, poses.frame_id, frame),
-        )
+    if doubt := poses.frames.doubt(next(iter(scans)).frame_id, poses.name):
+        log.warning("%s", doubt)
     return poses
 
 

@@ -1,5 +1,7 @@
 """Poses over time."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
@@ -11,16 +13,45 @@ from .transforms import rigid
 END_SLACK_NS = 150_000_000  # how far past its ends a trajectory is continued: a sweep and a half
 # Two poses further apart than both of these enclose a dropout, where the path is unknown.
 DROPOUT_NS, DROPOUT_METRES = 2 * 10**9, 6.0
+# A step is a leap if it exceeds the usual pace by a fixed amount plus a change of pace: metres, then radians.
+LEAPS = ((0.5, 8.0), (0.05, 3.0))
+
+
+class Frames(NamedTuple):
+    """The names of the frame that poses are in and of the one that moves, where the source gives them."""
+
+    fixed: str = ""
+    moving: str = ""
+
+    def doubt(self, cloud_frame: str, poses: str) -> str | None:
+        """Refuse poses that cannot be those of a cloud's frame. Return a warning if they may not be."""
+        cloud_frame = cloud_frame.lstrip("/")
+        if not cloud_frame or cloud_frame == self.moving:
+            return None
+        if cloud_frame == self.fixed:
+            raise HetprError(
+                f"the clouds are in {cloud_frame}, the world frame of {poses}; "
+                "choose a topic in the sensor's own frame, such as FAST-LIO's /cloud_registered_body"
+            )
+        if not self.moving:
+            return None
+        return (
+            f"{poses} gives the poses of {self.moving}, which is taken to be the clouds' frame, {cloud_frame}"
+        )
 
 
 class Trajectory:
     """Stamped poses, interpolated between stamps. Rows are x, y, z, qx, qy, qz, qw."""
 
     def __init__(
-        self, stamps_ns: ArrayLike, rows: ArrayLike, name: str = "the trajectory", frame_id: str = ""
+        self,
+        stamps_ns: ArrayLike,
+        rows: ArrayLike,
+        name: str = "the trajectory",
+        frames: Frames | None = None,
     ) -> None:
         self.name = name
-        self.frame_id = frame_id  # the moving frame, where the source names it
+        self.frames = frames or Frames()
         self.stamps_ns, order = np.unique(np.asarray(stamps_ns, np.int64), return_index=True)
         if not len(order):
             raise HetprError(f"{name} holds no poses; choose another topic or file")
@@ -45,6 +76,23 @@ class Trajectory:
             return True
         moved = np.linalg.norm(positions[-1] - positions[0])
         return len(stamps) == 2 and bool(stamps[1] - stamps[0] <= DROPOUT_NS or moved <= DROPOUT_METRES)
+
+    def jumps(self, first_ns: int, last_ns: int) -> bool:
+        """Return whether the poses around some stamps leap, as after a reset or a closed loop."""
+        low, high = np.searchsorted(self.stamps_ns, [first_ns - END_SLACK_NS, last_ns + END_SLACK_NS])
+        around = slice(max(low - 1, 0), high + 1)
+        rows, seconds = self.rows[around], np.diff(self.stamps_ns[around]) / 1e9
+        if len(rows) < 2:
+            return False
+        rotations = Rotation.from_quat(rows[:, 3:])
+        steps = (
+            np.linalg.norm(np.diff(rows[:, :3], axis=0), axis=1),
+            (rotations[:-1].inv() * rotations[1:]).magnitude(),
+        )
+        return any(
+            (step - np.median(step / seconds) * seconds > least + change * seconds).any()
+            for step, (least, change) in zip(steps, LEAPS, strict=True)
+        )
 
     def at(self, stamps_ns: ArrayLike) -> Array:
         """Return the 4 x 4 pose at a stamp, or a stack of them at several."""

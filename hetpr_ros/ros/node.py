@@ -14,7 +14,7 @@ from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from ..clouds.trajectory import valid_rows
+from ..clouds.trajectory import Frames, valid_rows
 from ..errors import HetprError
 from ..feed import Feed
 from ..recognizer import Recognizer
@@ -39,7 +39,7 @@ class RecognizerNode(Node):
         self._poses = self.create_publisher(PoseWithCovarianceStamped, "~/pose", 10)
         self._answers = self.create_publisher(DiagnosticArray, "~/answer", 10)
         self._warned: dict[str, float] = {}
-        self._moving_frame = ""
+        self._frames = Frames()
         self._followers = [Follower(self, self._wiring.topic, CLOUD_TYPES, CLOUD_QUEUE, self._on_cloud)]
         self.get_logger().info(
             f"{settings.method} on {len(self._recognizer.map)} places of {self._wiring.map}"
@@ -60,13 +60,8 @@ class RecognizerNode(Node):
         while job := self.feed.take():
             if self._wiring.odometry and not job.odometry:
                 self._warn(f"{self._wiring.odometry} has no poses at the scans' stamps; check its clock")
-            frame = job.window[-1].frame_id.lstrip("/")
-            if frame and self._moving_frame not in ("", frame):
-                self._warn(
-                    f"{self._wiring.odometry} gives the poses of frame {self._moving_frame}, but the "
-                    f"clouds are in {frame}; they are taken to be the same",
-                    period=np.inf,
-                )
+            if doubt := self._frames.doubt(job.window[-1].frame_id, self._wiring.odometry):
+                self._warn(doubt, period=np.inf)
             answer = self._recognizer.recognize(job.window, job.odometry)
             if answer.accepted:
                 self._poses.publish(pose_message(answer, self._wiring.map_frame))
@@ -88,11 +83,10 @@ class RecognizerNode(Node):
 
     def _on_pose(self, data: bytes, msgtype: str) -> None:
         try:
-            stamp_ns, row, frame = decode_pose(data, msgtype)
+            stamp_ns, row, self._frames = decode_pose(data, msgtype)
         except HetprError as error:
             self._warn(f"skipping a pose: {error}")
             return
-        self._moving_frame = frame.lstrip("/")
         if valid_rows(np.array(row)):
             self.feed.add_pose(stamp_ns, row)
         else:

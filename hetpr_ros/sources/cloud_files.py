@@ -28,6 +28,8 @@ def read_cloud(path: str | Path) -> Array:
         raise HetprError(f"{path} is not a file; give the path of a PCD or PLY file")
     try:
         columns = _ply(path) if path.suffix.lower() == ".ply" else _pcd(path)
+    except ImportError:
+        raise
     except Exception as error:  # neither reader has an exception of its own
         raise HetprError(
             f"cannot read {path} as a cloud ({one_line(error)}); copy or export it again"

@@ -10,6 +10,7 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from ..clouds.scan import Scan
+from ..clouds.trajectory import Frames
 from ..errors import HetprError, one_line
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -42,12 +43,13 @@ def decode_scan(data: bytes, msgtype: str, ros1: bool = False) -> Scan:
         raise _malformed(msgtype, error) from error
 
 
-def decode_pose(data: bytes, msgtype: str, ros1: bool = False) -> tuple[int, list[float], str]:
-    """Return a pose message's stamp, its x, y, z, qx, qy, qz, qw, and its moving frame if it names one."""
+def decode_pose(data: bytes, msgtype: str, ros1: bool = False) -> tuple[int, list[float], Frames]:
+    """Return a pose message's stamp, its x, y, z, qx, qy, qz, qw, and its frames."""
     message = _deserialize(data, msgtype, ros1)
     pose = getattr(message.pose, "pose", message.pose)
     p, q = pose.position, pose.orientation
-    return _stamp(message), [p.x, p.y, p.z, q.x, q.y, q.z, q.w], getattr(message, "child_frame_id", "")
+    frames = Frames(message.header.frame_id.lstrip("/"), getattr(message, "child_frame_id", "").lstrip("/"))
+    return _stamp(message), [p.x, p.y, p.z, q.x, q.y, q.z, q.w], frames
 
 
 @cache

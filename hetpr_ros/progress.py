@@ -22,3 +22,8 @@ def progress(items: Iterable[Item], title: str, total: int | None = None) -> Ite
     yield from tqdm(
         items, title, total, leave=False, disable=_hidden.is_set(), delay=pause, mininterval=pause
     )
+
+
+def say(line: str) -> None:
+    """Print a line of results without breaking a bar that shares its terminal."""
+    (tqdm.write if sys.stdout.isatty() and sys.stderr.isatty() else print)(line)

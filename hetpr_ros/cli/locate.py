@@ -4,12 +4,11 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from tqdm import tqdm
-
 from ..clouds.scan import Scan
 from ..errors import HetprError
 from ..evaluation.answers import describe, write_csv
 from ..maps.place_map import Map
+from ..progress import say
 from ..recognizer import Recognition, Recognizer
 from ..sources.cloud_files import cloud_files, read_scan
 from ..sources.recordings import open_scans
@@ -33,7 +32,7 @@ def run(arguments: Namespace) -> None:
 
     def announced() -> Iterator[Recognition]:
         for answer in Recognizer(site, settings).replay(scans, odometry, arguments.spacing, region):
-            tqdm.write(describe(answer))
+            say(describe(answer))
             accepted[answer.accepted] += 1
             yield answer
 

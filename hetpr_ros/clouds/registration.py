@@ -10,7 +10,7 @@ NEIGHBOURS = 10
 
 
 class Prepared:
-    """A cloud with the tree and covariances that GICP needs. It must hold at least NEIGHBOURS points."""
+    """A cloud with the tree and covariances that GICP needs. It must hold more than NEIGHBOURS points."""
 
     def __init__(self, points: Array) -> None:
         self.cloud = small_gicp.PointCloud(points[:, :3].astype(np.float64))

@@ -69,7 +69,7 @@ class Fit:
     conflict: float  # share of the map's structure in view that the query saw through
     agreement: float  # overlap, less what conflict counts against it
     information: Array  # of the pose: rotation, then translation, in the query's level frame
-    surfaces: Array  # the map around the pose, in that frame too
+    anchor: int  # the place whose surroundings it was registered to
 
     @property
     def pose(self) -> Array:
@@ -92,7 +92,7 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
     assert sample.prepared
     anchor = candidate.place if candidate.anchor is None else candidate.anchor
     start = candidate.T_map_level
-    surfaces = site.surroundings(anchor, start, REACH + 15)
+    surfaces = site.surroundings(anchor, start, REACH + 3 + slack)
     if slack:
         T_start_better, at_most = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
         if at_most < needed:
@@ -100,7 +100,7 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
         start, surfaces = start @ T_start_better, transform(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
     target = near(surfaces, sample.points, TARGET_REACH * site.scale, TARGET_VOXEL * site.scale)
-    if len(target) < NEIGHBOURS:
+    if len(target) <= NEIGHBOURS:
         return None
     T_start_level, information = register(sample.prepared, Prepared(target), distances)
     if not np.isfinite(T_start_level).all() or np.linalg.norm(T_start_level[:3, 3]) > REACH:
@@ -111,20 +111,22 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
     standing = _standing(surfaces, heights_above(sample.view.ground, surfaces))
     conflict = sample.sight.seen_through(standing, CONFLICT_TOLERANCE * site.scale)
     agreement = overlap - CONFLICT_WEIGHT * conflict / site.scale**2
-    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, surfaces)
+    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, anchor)
 
 
-def overlap_elsewhere(fitted: Fit, scale: float) -> float:
+def overlap_elsewhere(site: Map, fitted: Fit) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
     cell, structure = fitted.sample.cell, fitted.sample.structure
+    # Far points must still be over the map at the longest slide, or a repeating bridge would look unique.
+    surfaces = site.surroundings(fitted.anchor, fitted.T_map_level, REACH + max(SLIDES.values()) * cell)
     turned = {turn: transform(planar(np.radians(turn)), structure) for turn in SLIDES}
-    overlay = Overlay(fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
+    overlay = Overlay(surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
     most = 0
     for turn, reach in SLIDES.items():
         hits = overlay.hits(turned[turn], reach)
         if abs(turn) < 8:
             metres = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * cell
-            hits[metres < ELSEWHERE * scale] = 0
+            hits[metres < ELSEWHERE * site.scale] = 0
         most = max(most, int(hits.max()))
     return most / len(structure)
 

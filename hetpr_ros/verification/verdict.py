@@ -19,7 +19,9 @@ RIVALLED = "ambiguous: another place fits as well"
 
 GOOD_AGREEMENT = 0.7
 NO_RIVAL = 0.1  # a candidate that is sure to trail by this much more than the margin is not registered
-CONSTRAINT_PER_CONFLICT = 0.3
+# Conflict is taken off the constraint: a little where the scan fits well, as when cars have moved, and
+# much where it does not.
+CONFLICT_COST, CONFLICT_COST_PER_MISS = 0.2, 2.0
 # Aisles and rooms look alike, so indoors a fit must lead by more, above all if it leaves much unexplained.
 INDOOR_MARGIN, INDOOR_MARGIN_PER_MISS = 0.1, 1.25
 
@@ -57,7 +59,7 @@ def verify(
             fits.append(fitted)
     if not fits:
         return Verdict(None, -1.0, LOW_OVERLAP if any(s.prepared for s in samples.values()) else NO_STRUCTURE)
-    return _judge(fits, site.scale, rules)
+    return _judge(site, fits, rules)
 
 
 def _leads_to(candidate: Candidate, view: View, earlier: Fit, slack: float) -> bool:
@@ -66,16 +68,15 @@ def _leads_to(candidate: Candidate, view: View, earlier: Fit, slack: float) -> b
     return earlier.agreement > GOOD_AGREEMENT and metres < 1.5 * slack and degrees < SAME_DEGREES
 
 
-def _judge(fits: list[Fit], scale: float, rules: VerificationSettings) -> Verdict:
-    best = max(fits, key=lambda fitted: fitted.agreement)
+def _judge(site: Map, fits: list[Fit], rules: VerificationSettings) -> Verdict:
+    best, scale = max(fits, key=lambda fitted: fitted.agreement), site.scale
     if best.agreement < rules.min_overlap:
         # Among fits that all fail, the method's own first choice is the likeliest place.
         reason = LOW_OVERLAP if best.overlap < 2 * rules.min_overlap else CONTRADICTED
         return Verdict(fits[0], max(best.agreement - rules.min_overlap, -1.0), reason)
 
-    constraint = (
-        best.overlap - overlap_elsewhere(best, scale) - CONSTRAINT_PER_CONFLICT * best.conflict / scale
-    )
+    doubt = best.conflict / scale * (CONFLICT_COST + CONFLICT_COST_PER_MISS * (1 - best.overlap))
+    constraint = best.overlap - overlap_elsewhere(site, best) - doubt
     rivals = [other for other in fits if not same_pose(other.pose, best.pose, scale)]
     margin = best.agreement - max([0.0, *(rival.agreement for rival in rivals)])
     if scale < 1:

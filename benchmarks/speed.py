@@ -142,7 +142,7 @@ class _CountedOnce:
     """A map's merged clouds as the peer gets them, in which each point counts once."""
 
     def __init__(self, site: Map) -> None:
-        self.header, self._site = {"counted": True}, site
+        self.header, self._site = {"counted": True, "livox": False}, site
 
     def views(self, _: Settings) -> Iterator[tuple[View, Array]]:
         for place in progress(range(len(self._site)), "describing places"):

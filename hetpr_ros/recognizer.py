@@ -102,13 +102,7 @@ class Recognizer:
     ) -> Recognition:
         """Locate a cloud that is aggregated already, among the places that `allowed` marks."""
         if region:
-            if not region.contains(self.map.positions, self.settings.max_range).any():
-                raise HetprError(
-                    "the rough position is nowhere near the map; give it in the map's coordinates"
-                )
-            allowed = region.contains(self.map.positions, REGION_SLACK) & (
-                True if allowed is None else allowed
-            )
+            allowed = self._places_in(region) & (True if allowed is None else allowed)
         seconds: dict[str, float] = {}
         with _timed(seconds, "level"):
             views = self._views(submap)
@@ -136,7 +130,13 @@ class Recognizer:
         records = np.zeros(len(points), [(name, np.float32) for name in ("x", "y", "z", "time")])
         records["x"], records["y"], records["z"] = points[:, :3].T
         records["time"] = np.linspace(0, 0.1, len(points))
-        self.recognize(Scan(0, records), Trajectory.from_matrices([0], [np.eye(4)]))
+        aggregate([Scan(0, records)], Trajectory.from_matrices([0], [np.eye(4)]), self.settings)
+        self.recognize_submap(Submap(0, points))
+
+    def _places_in(self, region: Region) -> Array:
+        if not region.contains(self.map.positions, self.settings.max_range).any():
+            raise HetprError("the rough position is nowhere near the map; give it in the map's coordinates")
+        return region.contains(self.map.positions, REGION_SLACK)
 
     def _views(self, submap: Submap) -> list[View]:
         if not len(submap.points):
@@ -144,10 +144,8 @@ class Recognizer:
         if not self.settings.levelled:
             return [View.of(submap.points, None)]
         gravity_up = None if submap.T_odom_sensor is None else UP @ submap.T_odom_sensor[:3, :3]
-        levels = Surfaces(submap.points).levels(gravity_up)
-        return [
-            View.of(submap.points, level) for level in (levels[:1] if self.method.any_attitude else levels)
-        ]
+        levels = Surfaces(submap.points).levels(gravity_up)[: 1 if self.method.any_attitude else None]
+        return [View.of(submap.points, level) for level in levels]
 
     def _judge(
         self,

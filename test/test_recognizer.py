@@ -8,6 +8,7 @@ from hetpr_ros import HetprError, Recognizer, Region, Settings, Trajectory, buil
 from hetpr_ros.clouds.transforms import inverse, planar, separation, transform
 from hetpr_ros.settings import METHODS
 from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.simulation.mesh import box
 from hetpr_ros.simulation.sensors import SENSORS
 from hetpr_ros.simulation.worlds import WORLDS, town
 
@@ -20,6 +21,12 @@ def recognizer(site):
 def ask(recognizer, drive, frame):
     answer = recognizer.recognize(window(drive, frame, recognizer.settings.method), drive.odometry)
     return answer, drive.truth.at(answer.stamp_ns)
+
+
+def map_of_drives(drives, folder, spacing=5):
+    parts = ([getattr(drive.truth, name) for drive in drives] for name in ("stamps_ns", "rows"))
+    scans = (scan for drive in drives for scan in drive)
+    return build_map(scans, Trajectory(*map(np.concatenate, parts)), folder / "map.hetpr", spacing=spacing)
 
 
 def is_wrong(answer, truth):
@@ -91,15 +98,31 @@ def test_floors_above_floors_stay_apart(tmp_path):
     building = np.concatenate([halls[0].triangles, halls[1].triangles + lift])
     floors = [replace(halls[0], triangles=building, route=halls[0].route + i * lift) for i in (0, 1)]
     drives = [Drive(floor, "velodyne", number, speed=4) for number, floor in enumerate(floors)]
-    poses = Trajectory(
-        *(np.concatenate([getattr(d.truth, name) for d in drives]) for name in ("stamps_ns", "rows"))
-    )
-    recognizer = Recognizer(build_map([*drives[0], *drives[1]], poses, tmp_path / "map.hetpr", spacing=2))
+    recognizer = Recognizer(map_of_drives(drives, tmp_path, spacing=2))
     for floor in floors:
         drive = Drive(floor, "velodyne", 2, reverse=True, speed=4)
         results = [ask(recognizer, drive, frame) for frame in range(10, len(drive), 15)]
         assert not any(is_wrong(*result) for result in results)
         assert any(answer.accepted for answer, _ in results)
+
+
+def test_a_road_above_a_road_stays_apart(tmp_path):
+    street = town(100, 8)
+    rng, height = np.random.default_rng(0), street.route[100, 2] + 7
+    across = np.column_stack(
+        [np.full(201, street.route[100, 0]), np.linspace(-50, 50, 201), np.full(201, height)]
+    )
+    deck = [box(across[100] - [0, 0, 0.8], [12, 200, 0.8])]
+    deck += [
+        box(across[i] + [rng.choice([-5.5, 5.5]), 0, 0], rng.uniform(0.5, 3, 3)) for i in range(0, 201, 8)
+    ]
+    below = replace(street, triangles=np.concatenate([street.triangles, *deck]), kerb=0)
+    roads = [below, replace(below, route=across)]
+    recognizer = Recognizer(
+        map_of_drives([Drive(road, "velodyne", i) for i, road in enumerate(roads)], tmp_path)
+    )
+    for road in roads:
+        assert_found(*ask(recognizer, Drive(road, "velodyne", 2, reverse=True), 50))
 
 
 @pytest.mark.parametrize("speed", [0.1, 1.0, 2.5])

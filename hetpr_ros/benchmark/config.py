@@ -69,14 +69,12 @@ def read_config(name: Path, root: Path | None) -> Config:
 
 
 def _find(name: Path) -> Path:
-    # The shipped files are beside the package in a checkout, and under the prefix in an installation.
-    shipped = (
-        folder / part / name.with_suffix(".yaml").name
-        for folder in Path(__file__).parents[2:7]
-        for part in ("share/hetpr_ros/config", "config")
-        if part != "config" or (folder / "package.xml").is_file()
-    )
-    for path in (name, *(shipped if name.name == str(name) != "" else ())):
+    paths, (_, _, beside, *above) = [name], Path(__file__).parents
+    if name.name and name == Path(name.name):
+        # The shipped files are beside the package in a checkout, and under the prefix in an installation.
+        folders = [beside / "config", *(prefix / "share" / "hetpr_ros" / "config" for prefix in above)]
+        paths += [folder / name.with_suffix(".yaml") for folder in folders]
+    for path in paths:
         if path.is_file():
             return path
     raise HetprError(f"there is no file {name}; give a YAML file, or `helipr` for the shipped protocol")

@@ -52,7 +52,7 @@ def build_map_from_cloud(
             draft.header["up"] = terrain.up.tolist()
             places = terrain.standpoints(spacing)
             route, stamps = places[:, :3, 3], np.full(len(places), NO_STAMP)
-        draft.header["aggregate"] = 0
+        draft.header.update(aggregate=0, livox=False, counted=False)
         draft.close(stamps, places, np.zeros(len(places)), route)
     return Map(path)
 

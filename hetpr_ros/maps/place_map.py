@@ -89,7 +89,7 @@ class Map:
             others = [i for i in range(place, place + step * (extra + 1), step) if 0 <= i < len(self)]
             parts = [self._clouds.read(i, inverse(self.poses[place]) @ self.poses[i]) for i in others]
         points = np.concatenate(parts)
-        if settings.counted and not self.header.get("counted"):
+        if settings.counted and not self.header["counted"]:
             points[:, 3] = max(wanted / len(parts) * (HITS_OF_A_FRAME if stored == 1 else HITS_OF_MERGED), 1)
         return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
 

@@ -43,12 +43,9 @@ class Sample:
         self.cell = CELL * np.sqrt(scale)
         usable = within_layers(view.points, self.cell)
         raised = view.heights > STRUCTURE_HEIGHT
+        voxel = SAMPLE_VOXEL * scale
         above, ground = (
-            thin(
-                downsample(view.points[usable & part], SAMPLE_VOXEL * scale, REACH),
-                SAMPLE_VOXEL * scale,
-                most,
-            )[0]
+            thin(downsample(view.points[usable & part], voxel, REACH), voxel, most)[0]
             for part, most in ((raised, STRUCTURE_POINTS), (~raised, GROUND_POINTS))
         )
         normals, flatness = surface_normals(above)
@@ -139,9 +136,8 @@ def _standing(surfaces: Array, heights: Array) -> Array:
         for axis in range(3):
             kept[count, axis] = surfaces[i, axis]
         kept[count, 3] = min(surfaces[i, 3], STEADY_HITS)
-        count += (heights[i] > CONFLICT_HEIGHT) & (
-            kept[count, 0] ** 2 + kept[count, 1] ** 2 < CONFLICT_REACH**2
-        )
+        near_enough = surfaces[i, 0] ** 2 + surfaces[i, 1] ** 2 < CONFLICT_REACH**2
+        count += near_enough & (heights[i] > CONFLICT_HEIGHT)
     return kept[:count]
 
 
@@ -151,6 +147,5 @@ def _align_roughly(surfaces: Array, structure: Array, cell: float, slack: float)
     overlay = Overlay(surfaces, np.concatenate(turned), cell, reach)
     hits = np.array([overlay.hits(points, reach) for points in turned])
     turn, row, column = np.unravel_index(hits.argmax(), hits.shape)
-    return planar(ROUGH_TURNS[turn], (row - reach) * cell, (column - reach) * cell), hits.max() / len(
-        structure
-    )
+    pose = planar(ROUGH_TURNS[turn], (row - reach) * cell, (column - reach) * cell)
+    return pose, hits.max() / len(structure)

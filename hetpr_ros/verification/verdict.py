@@ -51,9 +51,8 @@ def verify(
         if id(view) not in samples:
             samples[id(view)] = Sample(view, site.scale)
         sample = samples[id(view)]
-        needed = (
-            max([0.0, *(earlier.agreement for earlier in fits)]) - (rules.min_margin + NO_RIVAL) / site.scale
-        )
+        leading = max((earlier.agreement for earlier in fits), default=0.0)
+        needed = leading - (rules.min_margin + NO_RIVAL) / site.scale
         fitted = fit(site, sample, candidate, method.slack, needed) if sample.prepared else None
         if fitted and (region is None or region.contains(fitted.pose[:3, 3])):
             fits.append(fitted)
@@ -83,7 +82,7 @@ def _judge(site: Map, fits: list[Fit], rules: VerificationSettings) -> Verdict:
         margin -= INDOOR_MARGIN + INDOOR_MARGIN_PER_MISS * (1 - best.overlap)
         # What fits in a second spot, such as a bare corner, may fit in a third that the map never saw.
         margin = min([margin, *(2 * (best.overlap - rival.overlap) for rival in rivals)])
-    reason = (
-        UNCONSTRAINED if constraint < rules.min_constraint else RIVALLED if margin < rules.min_margin else ""
-    )
-    return Verdict(best, min(constraint, margin / 2), reason)
+    score = min(constraint, margin / 2)
+    if constraint < rules.min_constraint:
+        return Verdict(best, score, UNCONSTRAINED)
+    return Verdict(best, score, RIVALLED if margin < rules.min_margin else "")

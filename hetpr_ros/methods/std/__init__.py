@@ -85,9 +85,9 @@ class StableTriangles(Method):
     def _preset_for(self, site: Site) -> Preset:
         """Map and query must share a preset, as it sets the strengths that are compared."""
         name = self.settings.std.preset
-        preset = PRESETS[name if name != "auto" else "livox" if site.header.get("livox") else "spinning"]
+        preset = PRESETS[name if name != "auto" else "livox" if site.header["livox"] else "spinning"]
         # Strengths from guessed counts cannot be compared; no two differ by more than 2.
-        return preset if site.header.get("counted") else preset._replace(strength_tolerance=2.0)
+        return preset if site.header["counted"] else preset._replace(strength_tolerance=2.0)
 
     def _pose(self, planes: Array, place: int, pose: Array) -> Array:
         if self.settings.std.plane_icp:

@@ -24,8 +24,10 @@ from .sweep import HEADINGS, TILES, origin_pairs, refine, score_rows, sweep
 
 SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
 OWN_STRETCH = 30.0  # metres of path within which one tile may serve several places
-# A row is one heading in one block of tiles. In a large map, a few cells pick the rows worth all cells.
-SWEPT_ROWS, SWEPT_SHARE = 120, 0.03
+# A row is one heading in one block of tiles. A share of the cells picks the rows that are worth all cells:
+# SWEPT_ROWS of them, plus a share of the rest. From about 7 km both shares shrink, to keep a query quick.
+SWEPT_ROWS, MANY_BLOCKS = 120, 8
+SHARES, SHARES_OF_MANY = (1 / 5, 0.03), (2 / 15, 0.01)
 RESCANNED, REPEATS = 3, 6  # tiles whose other origins are looked at too, and how many of those
 
 
@@ -67,11 +69,13 @@ class BevSearch(Method):
         self._anchors, self._frames, self._grounds = (
             index[name][0] for name in ("anchors", "frames", "grounds")
         )
+        self._cell_share, self._row_share = SHARES if len(self._blocks) < MANY_BLOCKS else SHARES_OF_MANY
         self._pairs = origin_pairs(_extents(site.scale)[1])
         self._origins = (self._pairs[:, None] + [[0, 0], [0, 1]]).reshape(-1, 2)
 
     def describe(self, view: View) -> Cells | None:
-        return query_cells(view, self._site.scale, self.settings.bev_search.points)
+        most = self.settings.bev_search.points
+        return query_cells(view, self._site.scale, round(self._cell_share * most), most)
 
     def search(self, descriptor: Cells | None, count: int, allowed: Array | None = None) -> list[Candidate]:
         if descriptor is None:
@@ -106,7 +110,7 @@ class BevSearch(Method):
         wanted = np.ones(len(self._frames), bool) if allowed is None else allowed[self._anchors]
         wanted = np.pad(wanted, (0, -len(wanted) % TILES)).reshape(-1, 1, TILES)
         rows = wanted.any(axis=2).repeat(HEADINGS, axis=1)
-        if (kept := SWEPT_ROWS + round(SWEPT_SHARE * rows.sum())) < 0.7 * rows.sum():
+        if (kept := SWEPT_ROWS + round(self._row_share * rows.sum())) < 0.7 * rows.sum():
             promise = np.zeros(rows.shape, np.uint16)
             for block in np.flatnonzero(rows[:, 0]):
                 promise[block] = (

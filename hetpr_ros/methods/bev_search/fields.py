@@ -24,7 +24,6 @@ BAND_OVERLAP = 0.12  # the map's bands are wider by this share of each edge's he
 NEUTRAL = 7  # the field's value where nothing is known
 OPEN_COST = 0.5
 FINE_POINTS = 3  # times as many as the coarse pass has
-FEW_POINTS = 0.2
 ENOUGH_POINTS = 80_000
 
 
@@ -37,7 +36,7 @@ class Cells:
     fine: Array
 
 
-def query_cells(view: View, scale: float, most: int) -> Cells | None:
+def query_cells(view: View, scale: float, few: int, most: int) -> Cells | None:
     """Return the cells of a query's structure, or None if it shows next to none."""
     points = strided(view.points, ENOUGH_POINTS)
     structure = downsample(_banded(points, heights_above(view.ground, points), FINE_CELL * scale), 0.7)
@@ -45,7 +44,7 @@ def query_cells(view: View, scale: float, most: int) -> Cells | None:
         return None
     coarse = downsample(structure, COARSE_STEP)
     return Cells(
-        _spread(coarse, round(FEW_POINTS * most)),
+        _spread(coarse, few),
         _spread(coarse, most),
         _spread(structure, FINE_POINTS * most),
     )

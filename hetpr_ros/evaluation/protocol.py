@@ -113,4 +113,5 @@ def evaluate(
 def _spread(values: Array) -> dict[str, float] | None:
     if not len(values):
         return None
-    return {"median": float(np.median(values)), "max": float(values.max())}
+    # Freshly compiled kernels and cached ones can differ in their last bits.
+    return {"median": round(float(np.median(values)), 4), "max": round(float(values.max()), 4)}

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Any
 
 import rclpy
@@ -25,23 +25,24 @@ START_SECONDS = 300.0  # the first start ever compiles the kernels
 class Player:
     """Collects the node's poses and answers by their stamps."""
 
-    def __init__(self, context: Any, process: subprocess.Popen) -> None:
+    def __init__(self, process: subprocess.Popen) -> None:
         self.process = process
+        self._nodes: dict[str, Any] = {}
         self.poses: dict[int, PoseWithCovarianceStamped] = {}
         self.answers: dict[int, dict[str, str]] = {}
-        self._node = rclpy.create_node("player", context=context)
-        self._executor = SingleThreadedExecutor(context=context)
-        self._executor.add_node(self._node)
+        listener = self._node_for("")
+        self._executor = SingleThreadedExecutor(context=listener.context)
+        self._executor.add_node(listener)
         self._publishers: dict[str, Any] = {}
-        self._node.create_subscription(PoseWithCovarianceStamped, "/recognizer/pose", self._on_pose, 100)
-        self._node.create_subscription(DiagnosticArray, "/recognizer/answer", self._on_answer, 100)
+        listener.create_subscription(PoseWithCovarianceStamped, "/recognizer/pose", self._on_pose, 100)
+        listener.create_subscription(DiagnosticArray, "/recognizer/answer", self._on_answer, 100)
 
     def advertise(self, topic: str, msgtype: str, reliable: bool = True) -> None:
         """Publish on a topic, in place of any earlier publisher, and wait for the node to subscribe."""
         if topic in self._publishers:
-            self._node.destroy_publisher(self._publishers[topic])
+            self._node_for(topic).destroy_publisher(self._publishers[topic])
         reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        publisher = self._publishers[topic] = self._node.create_publisher(
+        publisher = self._publishers[topic] = self._node_for(topic).create_publisher(
             message_class(msgtype), topic, QoSProfile(depth=50, reliability=reliability)
         )
         if not self.wait(publisher.get_subscription_count, START_SECONDS):
@@ -67,6 +68,21 @@ class Player:
             self._executor.spin_once(min(left, 0.05))
         return bool(done())
 
+    def close(self) -> None:
+        for node in self._nodes.values():
+            node.context.try_shutdown()
+
+    def _node_for(self, topic: str) -> Any:
+        """Give each topic its own DDS participant, as its driver would have.
+
+        In a shared one, large clouds overrun the shared-memory buffer and hold up the odometry for seconds.
+        """
+        if topic not in self._nodes:
+            context = rclpy.Context()
+            context.init(args=[])
+            self._nodes[topic] = rclpy.create_node(f"player_{len(self._nodes)}", context=context)
+        return self._nodes[topic]
+
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         self.poses[_stamp(message)] = message
 
@@ -88,18 +104,16 @@ def keep_on_this_machine() -> None:
 def running_node(parameters: Mapping[str, object]) -> Iterator[Player]:
     keep_on_this_machine()
     arguments = [word for name, value in parameters.items() for word in ("-p", f"{name}:={_yaml(value)}")]
-    context = rclpy.Context()
-    context.init(args=[])
     process = subprocess.Popen([sys.executable, "-m", "hetpr_ros.ros", "--ros-args", *arguments])
     try:
-        yield Player(context, process)
+        with closing(Player(process)) as player:
+            yield player
     finally:
         process.send_signal(signal.SIGINT)
         try:
             process.wait(20)
         finally:
             process.kill()
-            context.try_shutdown()
 
 
 def _yaml(value: object) -> str:

@@ -14,7 +14,10 @@ from .errors import HetprError, one_line
 
 METHODS = ("bev_search", "scan_context", "std", "ring_pp")
 SPARSE_FRAMES = 20
-NODE_ONLY = ("map", "topic", "odometry", "map_frame", "use_sim_time")
+NODE_ONLY = (
+    *("map", "topic", "odometry", "use_sim_time", "map_frame", "odom_frame", "base_frame", "publish_tf"),
+    *("transform_tolerance", "mode", "initialpose", "rate", "qos"),
+)
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
 

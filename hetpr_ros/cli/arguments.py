@@ -72,6 +72,21 @@ def parser() -> argparse.ArgumentParser:
     _option(benchmark, "-o --output", "DIR", _path, Path("hetpr_benchmark"), "for the report and the cache")
     _option(benchmark, "--jobs", "N", _count, 1, "local processes")
     _option(benchmark, "--scheduler", "ADDRESS", str, None, "run on this Dask cluster")
+    _option(benchmark, "--weights", "FILE", _path, None, "trained weights, for logg3d")
+
+    train = command("train", "train LoGG3D-Net, or resume its training", "CONFIG [options]")
+    train.add_argument("config", type=_path, metavar="CONFIG", help="a YAML file, `helipr` or `drive`")
+    _option(train, "--root", "DIR", _path, None, "the dataset's folder")
+    _option(train, "--source", "SOURCE", _path, None, "one recording to train on, for `drive`")
+    _option(train, "--topic", "TOPIC", str, None, "its cloud topic, if there are several")
+    _option(train, "--poses", POSES, str, None, "its sensor's poses")
+    _option(train, "-o --output", "DIR", _path, Path("hetpr_training"), "for weights, curves and checkpoint")
+    _option(train, "--minutes", "N", _metres, None, "stop after this long")
+    _option(train, "--device", "NAME", str, "auto", "cpu, cuda, or auto for a GPU if there is one")
+
+    convert = command("import-weights", "convert a checkpoint of LoGG3D-Net's authors", "CHECKPOINT -o FILE")
+    convert.add_argument("checkpoint", type=_path, metavar="CHECKPOINT")
+    convert.add_argument("-o", "--output", required=True, type=_path, metavar="FILE", help="a .safetensors")
 
     demo = command("demo", "simulate two drives, build a map, run the node and write a report", "[-o DIR]")
     _option(demo, "-o --output", "DIR", _path, Path("hetpr_demo"), "the folder to fill")
@@ -105,7 +120,8 @@ def _source_options(command: argparse.ArgumentParser, spacing: float, spaced: st
         rules = declaration.metadata
         how: dict[str, Any] = {"action": argparse.BooleanOptionalAction}
         if not isinstance(default, bool):
-            how = {"type": type(default), "metavar": "|".join(rules["choices"]) or "N"}
+            free = "FILE" if isinstance(default, str) else "N"
+            how = {"type": type(default), "metavar": "|".join(rules["choices"]) or free}
         flag, text = "--" + name.replace("_", "-"), f"{rules['help']} (default: {default})"
         group.add_argument(flag, dest=name, default=argparse.SUPPRESS, help=text, **how)
 

@@ -37,7 +37,7 @@ def decode_scan(data: bytes, msgtype: str, ros1: bool = False) -> Scan:
     """Return a view of a PointCloud2 or Livox CustomMsg, serialised as CDR or for ROS 1."""
     try:
         return (
-            _livox(data, ros1) if msgtype in LIVOX_TYPES else _point_cloud(_deserialize(data, msgtype, ros1))
+            _livox(data, ros1) if msgtype in LIVOX_TYPES else _point_cloud(deserialize(data, msgtype, ros1))
         )
     except (ValueError, TypeError, IndexError, struct.error) as error:
         raise _malformed(msgtype, error) from error
@@ -45,11 +45,11 @@ def decode_scan(data: bytes, msgtype: str, ros1: bool = False) -> Scan:
 
 def decode_pose(data: bytes, msgtype: str, ros1: bool = False) -> tuple[int, list[float], Frames]:
     """Return a pose message's stamp, its x, y, z, qx, qy, qz, qw, and its frames."""
-    message = _deserialize(data, msgtype, ros1)
+    message = deserialize(data, msgtype, ros1)
     pose = getattr(message.pose, "pose", message.pose)
     p, q = pose.position, pose.orientation
     frames = Frames(message.header.frame_id.lstrip("/"), getattr(message, "child_frame_id", "").lstrip("/"))
-    return _stamp(message), [p.x, p.y, p.z, q.x, q.y, q.z, q.w], frames
+    return stamp_of(message), [p.x, p.y, p.z, q.x, q.y, q.z, q.w], frames
 
 
 @cache
@@ -57,7 +57,7 @@ def typestore(ros1: bool = False) -> Typestore:
     return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
 
 
-def _deserialize(data: bytes, msgtype: str, ros1: bool) -> Any:
+def deserialize(data: bytes, msgtype: str, ros1: bool) -> Any:
     store = typestore(ros1)
     try:
         return store.deserialize_ros1(data, msgtype) if ros1 else store.deserialize_cdr(data, msgtype)
@@ -69,7 +69,7 @@ def _malformed(msgtype: str, error: Exception) -> HetprError:
     return HetprError(f"malformed {msgtype} ({one_line(error)}); check the driver or the recording")
 
 
-def _stamp(message: Any) -> int:
+def stamp_of(message: Any) -> int:
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
 
 
@@ -81,13 +81,13 @@ def _point_cloud(message: Any) -> Scan:
     offsets = [fields[name].offset for name in names]
     height, width, step = message.height, message.width, message.point_step
     if not height * width:
-        return Scan(_stamp(message), np.empty(0, LIVOX_POINT), message.header.frame_id, _is_livox(names))
+        return Scan(stamp_of(message), np.empty(0, LIVOX_POINT), message.header.frame_id, _is_livox(names))
     layout = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": step})
     # Some publishers leave row_step at zero or stale, so it counts only where the data bears it out.
     padded = message.row_step > width * step and len(message.data) >= height * message.row_step
     strides = (message.row_step if padded else width * step, step)
     records = np.ndarray((height, width), layout, message.data, strides=strides)
-    return Scan(_stamp(message), records, message.header.frame_id, _is_livox(names))
+    return Scan(stamp_of(message), records, message.header.frame_id, _is_livox(names))
 
 
 def _is_livox(names: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """What the command and the node both do around their work."""
 
+import io
 import logging
 import os
 import sys
@@ -12,6 +13,8 @@ def set_up() -> None:
     """Send the package's log to standard error. Call this before NumPy is imported."""
     # Our matrices are small: BLAS threads would only spin on the cores that the robot needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no reason to fail
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("hetpr: %(message)s"))
     log = logging.getLogger(__package__)
@@ -29,6 +32,8 @@ def reporting_errors(work: Callable[[], None]) -> int:
         message = f"{one_line(error)}; check the path, its permissions and the free space"
     except ModuleNotFoundError as error:
         message = f"{one_line(error)}; install what the README lists for this route"
+    except MemoryError:
+        message = "out of memory; free some, or give a large cloud as a folder of tiles"
     except KeyboardInterrupt:
         return 130
     else:

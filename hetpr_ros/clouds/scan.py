@@ -6,11 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..errors import HetprError
-from ..kernels import Array, kernel
-
-INTENSITY_FIELDS = ("intensity", "reflectivity")
-TIME_FIELDS = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset_ns")
-LONGEST_SWEEP = 1.5  # seconds; point times that lie further from the stamp are not trusted
+from ..kernels import Array
+from .point_times import TIME_FIELDS, seconds_after
+from .records import usable_points
 
 
 @dataclass(frozen=True)
@@ -43,49 +41,21 @@ class Scan:
         return self.records.dtype.names or ()
 
     def points(self) -> Array:
-        """Return the valid returns as float32 rows of x, y, z and intensity."""
-        return self._valid()[0]
+        """Return the usable returns as float32 rows of x, y, z and intensity."""
+        return usable_points(self.records, np.float32, None, self.livox)[0]
 
     def timed_points(self) -> tuple[Array, Array | None]:
-        """Return the valid returns, and their seconds after the stamp if they carry usable times."""
-        points, kept = self._valid()
+        """Return the usable returns, and their seconds after the stamp if they carry usable times."""
         name = next((name for name in TIME_FIELDS if name in self.fields), None)
+        points, times = usable_points(self.records, np.float32, name, self.livox)
         if name is None or not len(points):
             return points, None
-        return points, _seconds_after(self.records[name].reshape(-1)[kept], self.stamp_ns)
+        return points, seconds_after(times, self.records.dtype[name], self.stamp_ns)
 
-    def _valid(self) -> tuple[Array, Array]:
-        table = np.empty((*self.records.shape, 4), np.float32)
-        intensity = next((self.records[name] for name in INTENSITY_FIELDS if name in self.fields), 0)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for column, values in enumerate([*(self.records[name] for name in "xyz"), intensity]):
-                table[..., column] = values
-        table = table.reshape(-1, 4)
-        kept = _compact(table)
-        return table[: len(kept)], kept
+    def valid_points(self) -> Array:
+        """Return every finite point off the origin as float64 rows, even those that a Livox calls noise."""
+        return usable_points(self.records, np.float64, None, livox=False)[0]
 
 
-def _seconds_after(times: Array, stamp_ns: int) -> Array | None:
-    """Convert point times, which drivers give in seconds or nanoseconds, from the stamp or the epoch."""
-    first, last = float(times.min()), float(times.max())
-    units = (1.0, 1e-9) if times.dtype.kind == "f" else (1e-9,)
-    for unit in units:
-        for origin in (0.0, stamp_ns * 1e-9):
-            if -LONGEST_SWEEP < first * unit - origin < last * unit - origin < LONGEST_SWEEP:
-                return times.astype(np.float64) * unit - origin
-    return None
-
-
-@kernel
-def _compact(points: Array) -> Array:
-    """Move the finite, non-zero points to the front, and return the rows that they came from."""
-    kept = np.empty(len(points), np.int64)
-    count = 0
-    for i in range(len(points)):
-        size = abs(points[i, 0]) + abs(points[i, 1]) + abs(points[i, 2])
-        for column in range(3):
-            points[count, column] = points[i, column]
-        points[count, 3] = points[i, 3] if np.isfinite(points[i, 3]) else 0
-        kept[count] = i
-        count += 0 < size < np.inf
-    return kept[:count]
+def is_livox(fields: tuple[str, ...] | list[str]) -> bool:
+    return "tag" in fields and "line" in fields

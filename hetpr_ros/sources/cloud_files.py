@@ -5,7 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from ..clouds.scan import INTENSITY_FIELDS, Scan
+from ..clouds.records import INTENSITY_FIELDS
+from ..clouds.scan import Scan
 from ..errors import HetprError, one_line
 from ..kernels import Array
 

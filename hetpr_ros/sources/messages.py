@@ -9,7 +9,7 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
-from ..clouds.scan import Scan
+from ..clouds.scan import Scan, is_livox
 from ..clouds.trajectory import Frames
 from ..errors import HetprError, one_line
 
@@ -19,6 +19,7 @@ CLOUD_TYPES = (POINT_CLOUD, *LIVOX_TYPES)
 ODOMETRY = "nav_msgs/msg/Odometry"
 POSE_TYPES = (ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
 
+Bytes = bytes | memoryview
 Message = tuple[int, str, str, bytes]  # record time in nanoseconds, topic, type, serialised content
 
 FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
@@ -33,17 +34,17 @@ LIVOX_POINT = np.dtype(
 )
 
 
-def decode_scan(data: bytes, msgtype: str, ros1: bool = False) -> Scan:
+def decode_scan(data: Bytes, msgtype: str, ros1: bool = False) -> Scan:
     """Return a view of a PointCloud2 or Livox CustomMsg, serialised as CDR or for ROS 1."""
     try:
         return (
             _livox(data, ros1) if msgtype in LIVOX_TYPES else _point_cloud(deserialize(data, msgtype, ros1))
         )
-    except (ValueError, TypeError, IndexError, struct.error) as error:
+    except (ValueError, TypeError, IndexError, OverflowError, struct.error) as error:
         raise _malformed(msgtype, error) from error
 
 
-def decode_pose(data: bytes, msgtype: str, ros1: bool = False) -> tuple[int, list[float], Frames]:
+def decode_pose(data: Bytes, msgtype: str, ros1: bool = False) -> tuple[int, list[float], Frames]:
     """Return a pose message's stamp, its x, y, z, qx, qy, qz, qw, and its frames."""
     message = deserialize(data, msgtype, ros1)
     pose = getattr(message.pose, "pose", message.pose)
@@ -57,7 +58,7 @@ def typestore(ros1: bool = False) -> Typestore:
     return get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_JAZZY)
 
 
-def deserialize(data: bytes, msgtype: str, ros1: bool) -> Any:
+def deserialize(data: Bytes, msgtype: str, ros1: bool) -> Any:
     store = typestore(ros1)
     try:
         return store.deserialize_ros1(data, msgtype) if ros1 else store.deserialize_cdr(data, msgtype)
@@ -81,20 +82,18 @@ def _point_cloud(message: Any) -> Scan:
     offsets = [fields[name].offset for name in names]
     height, width, step = message.height, message.width, message.point_step
     if not height * width:
-        return Scan(stamp_of(message), np.empty(0, LIVOX_POINT), message.header.frame_id, _is_livox(names))
+        return Scan(stamp_of(message), np.empty(0, LIVOX_POINT), message.header.frame_id, is_livox(names))
+    if height * width * step > len(message.data):
+        raise ValueError(f"it declares {height * width} points of {step} bytes in {len(message.data)} bytes")
     layout = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": step})
     # Some publishers leave row_step at zero or stale, so it counts only where the data bears it out.
     padded = message.row_step > width * step and len(message.data) >= height * message.row_step
     strides = (message.row_step if padded else width * step, step)
     records = np.ndarray((height, width), layout, message.data, strides=strides)
-    return Scan(stamp_of(message), records, message.header.frame_id, _is_livox(names))
+    return Scan(stamp_of(message), records, message.header.frame_id, is_livox(names))
 
 
-def _is_livox(names: list[str]) -> bool:
-    return "tag" in names and "line" in names
-
-
-def _livox(data: bytes, ros1: bool) -> Scan:
+def _livox(data: Bytes, ros1: bool) -> Scan:
     """View the points in place; a general deserialiser would make an object of each."""
     order = "<" if ros1 or data[1] else ">"
     # Both forms start with four bytes to skip: ROS 1's sequence number, or CDR's encapsulation.

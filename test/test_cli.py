@@ -1,3 +1,4 @@
+import html
 import json
 import shutil
 from dataclasses import replace
@@ -137,3 +138,20 @@ def test_bad_input_ends_in_one_line_and_spares_the_map(
     assert words in message
     assert existing.read_bytes() == site.path.read_bytes()
     assert list(tmp_path.iterdir()) == [existing]
+
+
+def test_names_stay_text_in_the_report_and_the_csv(hetpr, mapping, read_rows, tmp_path):
+    sequence, topic = "=1+1 <i>é", "@<script>$x^$"
+    scans = scan_messages(map(mapping.scan, range(0, 24, 4)), topic)
+    write_bag(tmp_path / sequence, [*scans, *pose_messages(mapping.truth, "/pose", "map", "velodyne")])
+    pairs = [{"query": sequence, "map": sequence}]
+    config = {"root": ".", "pairs": pairs, "sensors": [topic], "methods": ["scan_context"], "truth": "/pose"}
+    (tmp_path / "config.yaml").write_text(json.dumps(config | {"title": topic, "exclude_seconds": 0}))
+    hetpr("benchmark", tmp_path / "config.yaml", "-o", tmp_path / "out")
+    page = (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert "<script>" not in page
+    assert "<i>" not in page
+    assert html.escape(sequence) in page
+    for name in ("figures.csv", "queries.csv"):
+        row = read_rows(tmp_path / "out" / name)[0]
+        assert (row["map_sequence"], row["query_sensor"]) == (f"'{sequence}", f"'{topic}")

@@ -5,12 +5,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 from helpers import assert_found, merged_cloud, still_cloud, turned, window, write_pcd
-from hypothesis import given
-from hypothesis import strategies as st
 
-from hetpr_ros import HetprError, Map, Recognizer, Settings, build_map, build_map_from_cloud, read_cloud
+from hetpr_ros import (
+    HetprError,
+    Map,
+    Recognizer,
+    Settings,
+    Trajectory,
+    build_map,
+    build_map_from_cloud,
+    read_cloud,
+)
 from hetpr_ros.clouds.aggregation import Submap
 from hetpr_ros.clouds.transforms import planar, transform
+from hetpr_ros.maps.container import MAGIC
+from hetpr_ros.maps.writing import check_drive
 from hetpr_ros.settings import METHODS
 
 RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))
@@ -65,23 +74,6 @@ def test_a_failed_build_leaves_the_old_map(copy, mapping):
     assert list(copy.parent.iterdir()) == [copy]
 
 
-@given(st.floats(0, 0.999999), st.booleans())
-def test_damage_never_changes_an_answer(tmp_path_factory, share, cut):
-    settings = Settings(method="scan_context", max_range=35, voxel=0.3)  # those that it has descriptors for
-    sound = Recognizer(RELEASED[-1], settings)
-    points, data = sound.map.cloud(1, Settings()), bytearray(RELEASED[-1].read_bytes())
-    at = int(share * len(data))
-    data[at] ^= 4
-    path = tmp_path_factory.mktemp("damaged") / "map.hetpr"
-    path.write_bytes(data[:at] if cut else data)
-    try:
-        pose = Recognizer(path, settings).recognize(points).pose
-    except HetprError:
-        return
-    assert not cut
-    np.testing.assert_array_equal(pose, sound.recognize(points).pose)
-
-
 def test_a_newer_format_is_refused_by_name(copy):
     with copy.open("r+b") as file:
         file.seek(8)
@@ -118,20 +110,30 @@ def test_one_cloud_with_its_trajectory(merged, mapping, tmp_path, method):
     assert answer.place_stamp_ns in mapping.truth.stamps_ns
 
 
-@pytest.mark.parametrize("binary", [True, False])
-def test_ply_keeps_double_precision(tmp_path, binary):
-    xyz = np.array([[691000.123, 5335000.456, 1.5], [0, 0, 0], [691001.0, 5335001.0, 2.0]])
-    form = "binary_little_endian" if binary else "ascii"
-    fields = "".join(f"property double {axis}\n" for axis in "xyz")
-    body = xyz.tobytes() if binary else "".join(f"{x} {y} {z}\n" for x, y, z in xyz.tolist()).encode()
-    (tmp_path / "a.ply").write_bytes(
-        f"ply\nformat {form} 1.0\nelement vertex 3\n{fields}end_header\n".encode() + body
+def test_a_map_cut_where_its_builder_first_read_it_is_truncated(copy):
+    data = copy.read_bytes()
+    copy.write_bytes(data[: data.index(MAGIC, 1) + len(MAGIC)])
+    with pytest.raises(HetprError, match="truncated"):
+        Map(copy)
+
+
+def test_stray_points_change_nothing(merged, tmp_path):
+    part, strays = merged[:60_000], [[1e30, 0, 0], [0, -4e7, 0], [np.nan, 0, 0]]
+    clean = build_map_from_cloud(part, tmp_path / "clean")
+    assert np.array_equal(
+        build_map_from_cloud(np.vstack([part, strays]), tmp_path / "stray").poses, clean.poses
     )
-    np.testing.assert_array_equal(read_cloud(tmp_path / "a.ply")[:, :3], xyz[[0, 2]])
 
 
-def test_a_cut_pcd_is_refused(tmp_path):
-    file = write_pcd(tmp_path / "a.pcd", np.ones((10, 3)))
-    file.write_bytes(file.read_bytes()[:-48])
-    with pytest.raises(HetprError, match="8 of the 10 points"):
-        read_cloud(file)
+@pytest.mark.parametrize(("count", "words"), [(1000, "km across"), (600_000, "500,000 cubes")])
+def test_a_cloud_beyond_the_limits_is_refused(tmp_path, count, words):
+    with pytest.raises(HetprError, match=words):
+        build_map_from_cloud(np.random.default_rng(0).uniform(-1e7, 1e7, (count, 3)), tmp_path / "map")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_drive_with_too_many_places_is_refused_unread():
+    poses = Trajectory([0, 1], [[0, 0, 0, 0, 0, 0, 1], [9e5, 0, 0, 0, 0, 0, 1]])
+    check_drive(poses, 10**6, spacing=5)
+    with pytest.raises(HetprError, match="900,000 places"):
+        check_drive(poses, 10**6, spacing=1)

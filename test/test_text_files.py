@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hetpr_ros import HetprError, Settings
 from hetpr_ros.cli.arguments import parser, settings_of
 from hetpr_ros.settings import read_yaml
-from hetpr_ros.sources.pose_files import read_tum
+from hetpr_ros.sources.pose_files import read_poses
 
 
 @pytest.mark.parametrize(
@@ -63,13 +63,13 @@ def test_tum_files_keep_every_digit_however_saved(tmp_path_factory, stamps, gap,
     lines = [gap.join([f"{s // 10**9}.{s % 10**9:09d}", "5400000.125", *"000001"]) for s in stamps]
     path = tmp_path_factory.mktemp("tum") / "poses.txt"
     path.write_bytes(end.join(["# poses", *lines]).encode(encoding))
-    poses = read_tum(path)
+    poses = read_poses(path)
     assert poses.stamps_ns.tolist() == sorted(stamps)
     np.testing.assert_array_equal(poses.rows[:, 0], 5400000.125)
 
 
-@pytest.mark.parametrize("line", ["1,5 2,5 0 0 0 0 0 1", "1 0 0 0 0 1 0 0 0 0 1 0", "nan 0 0 0 0 0 0 1"])
+@pytest.mark.parametrize("line", ["1,5 2.5 0 0 0 0 0 1", "1 0 0 0 0 1 0 0 0 0 1 0", "nan 0 0 0 0 0 0 1"])
 def test_a_line_that_is_not_tum_is_named(tmp_path, line):
     (tmp_path / "poses.txt").write_text(f"0 0 0 0 0 0 0 1\n{line}\n")
     with pytest.raises(HetprError, match="line 2"):
-        read_tum(tmp_path / "poses.txt")
+        read_poses(tmp_path / "poses.txt")

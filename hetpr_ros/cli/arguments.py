@@ -2,12 +2,15 @@
 
 import argparse
 import math
+from collections.abc import Collection
+from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
 from ..errors import HetprError
 from ..files import default_map
 from ..settings import PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, read_yaml, walk
+from ..sources.hints import Hints
 
 POSES = "TOPIC|FILE"
 
@@ -32,14 +35,14 @@ def parser() -> argparse.ArgumentParser:
 
     build = command("build-map", "make a map from a drive, or from one big cloud", "SOURCE [options]")
     build.add_argument(
-        "source", type=_path, metavar="SOURCE", help="a bag, a HeLiPR folder, a PCD or PLY, or tiles"
+        "source", type=_path, metavar="SOURCE", help="a bag, a folder of scans, a PCD or PLY, or tiles"
     )
     _option(build, "-o --output", "MAP", _path, default_map(), "the file to write")
-    _option(build, "--poses", POSES, str, None, "the sensor's poses: a topic or a TUM file")
+    _option(build, "--poses", POSES, str, None, "the sensor's poses: a topic or a pose file")
     _source_options(build, PLACE_SPACING, "places")
 
     locate = command("locate", "find where the scans of a bag, or one cloud, are", "MAP SOURCE [options]")
-    _query_options(locate, "a bag, a HeLiPR folder, or one scan as PCD or PLY")
+    _query_options(locate, "a bag, a folder of scans, or one scan as PCD, PLY or .bin")
 
     evaluate = command(
         "evaluate", "score a drive against its true poses", "MAP SOURCE --truth T -o DIR [options]"
@@ -49,10 +52,11 @@ def parser() -> argparse.ArgumentParser:
         "-o", "--output", required=True, type=_path, metavar="DIR", help="the report's folder"
     )
     _option(evaluate, "--radius", "METRES", _metres, RIGHT_WITHIN, "a place this near the truth is right")
-    _query_options(evaluate, "a bag or a HeLiPR folder")
+    _query_options(evaluate, "a bag or a folder of scans")
 
-    info = command("info", "describe a map, a recording or a cloud", "MAP|SOURCE")
+    info = command("info", "describe a map, a recording or a cloud", "MAP|SOURCE [options]")
     info.add_argument("path", type=_path, metavar="MAP|SOURCE")
+    _hint_options(info, ("layout", "clouds", "times", "pair_by"))
 
     simulate = command("simulate", "write a simulated drive as a ROS 2 bag", "-o BAG [options]")
     simulate.add_argument("-o", "--output", required=True, type=_path, metavar="BAG", help="a new folder")
@@ -99,10 +103,23 @@ def settings_of(arguments: argparse.Namespace) -> Settings:
     return Settings().updated((read_yaml(arguments.settings) if arguments.settings else {}) | flags)
 
 
+def hints_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    return {hint.name: getattr(arguments, hint.name, None) for hint in fields(Hints)}
+
+
+def _hint_options(command: argparse.ArgumentParser, only: Collection[str] = ()) -> None:
+    group = command.add_argument_group("for files that leave something open")
+    for hint in fields(Hints):
+        if not only or hint.name in only:
+            choices = "|".join(hint.metadata["choices"])
+            flag = "--" + hint.name.replace("_", "-")
+            _option(group, flag, choices or "FILE", str if choices else _path, None, hint.metadata["help"])
+
+
 def _query_options(command: argparse.ArgumentParser, sources: str) -> None:
     command.add_argument("map", type=_path, metavar="MAP")
     command.add_argument("source", type=_path, metavar="SOURCE", help=sources)
-    _option(command, "--odometry", POSES, str, None, "the sensor's motion: a topic or a TUM file")
+    _option(command, "--odometry", POSES, str, None, "the sensor's motion: a topic or a pose file")
     _option(command, "--csv", "FILE", _path, None, "write a row for every query")
     command.add_argument(
         "--near", nargs=2, type=float, metavar=("X", "Y"), help="a rough position in the map"
@@ -114,6 +131,7 @@ def _query_options(command: argparse.ArgumentParser, sources: str) -> None:
 def _source_options(command: argparse.ArgumentParser, spacing: float, spaced: str) -> None:
     _option(command, "--topic", "TOPIC", str, None, "the cloud topic, or HeLiPR sensor, if there are several")
     _option(command, "--spacing", "METRES", _metres, spacing, f"between {spaced}")
+    _hint_options(command)
     group = command.add_argument_group("settings")
     _option(group, "--settings", "FILE", _path, None, "a YAML file of the settings below")
     for name, declaration, default in walk(Settings()):

@@ -3,25 +3,40 @@
 from argparse import Namespace
 from pathlib import Path
 
+from ..clouds.trajectory import Trajectory
+from ..errors import HetprError
 from ..maps.from_cloud import build_map_from_cloud
 from ..maps.from_drive import build_map
+from ..maps.writing import check_drive
 from ..progress import progress
-from ..sources.cloud_files import cloud_files, read_cloud
-from ..sources.pose_files import read_tum
-from ..sources.recordings import open_scans
-from .arguments import settings_of
+from ..sources.cloud_files import read_cloud
+from ..sources.hints import Hints
+from ..sources.pose_files import read_poses
+from ..sources.recordings import Scans, open_scans
+from ..sources.tiles import find_tiles, may_be_tiles
+from .arguments import hints_of, settings_of
 from .inputs import poses_for
 
 
 def run(arguments: Namespace) -> None:
-    settings = settings_of(arguments)
-    if tiles := cloud_files(arguments.source):
-        poses = read_tum(Path(arguments.poses)) if arguments.poses else None
-        clouds = map(read_cloud, progress(tiles, "reading tiles"))
+    settings, hints = settings_of(arguments), Hints(**hints_of(arguments))
+    if tiles := find_tiles(arguments.source, hints):
+        poses = read_poses(Path(arguments.poses), hints) if arguments.poses else None
+        clouds = (read_cloud(tile, hints.layout) for tile in progress(tiles, "reading tiles"))
         site = build_map_from_cloud(clouds, arguments.output, settings, poses, arguments.spacing)
     else:
-        scans = open_scans(arguments.source, arguments.topic)
-        poses = poses_for(scans, arguments.poses)
+        scans, poses = _drive(arguments, hints)
+        check_drive(poses, len(scans), arguments.spacing)
         site = build_map(scans, poses, arguments.output, settings, arguments.spacing)
     along = f" along {poses.name}" if poses else ""
     print(f"wrote {site.path}: {len(site)} places{along}, {site.path.stat().st_size / 1e6:.1f} MB")
+
+
+def _drive(arguments: Namespace, hints: Hints) -> tuple[Scans, Trajectory]:
+    try:
+        scans = open_scans(arguments.source, arguments.topic, **hints_of(arguments))
+        return scans, poses_for(scans, arguments.poses)
+    except HetprError as error:
+        if hints.clouds or "--clouds" in str(error) or not may_be_tiles(arguments.source):
+            raise
+        raise HetprError(f"{error}; if the clouds are pieces of one map, give `--clouds tiles`") from error

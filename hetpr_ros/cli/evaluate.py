@@ -8,7 +8,7 @@ from ..evaluation.report import FILES, summary, write_report
 from ..maps.place_map import Map
 from ..recognizer import Recognizer
 from ..sources.recordings import open_scans
-from .arguments import settings_of
+from .arguments import hints_of, settings_of
 from .inputs import odometry_for, poses_for, protect_inputs, region_of
 
 RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "within")
@@ -16,14 +16,16 @@ RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "
 
 def run(arguments: Namespace) -> None:
     settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
-    protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)])
-    scans = open_scans(arguments.source, arguments.topic)
+    hints = hints_of(arguments)
+    scans = open_scans(arguments.source, arguments.topic, **hints)
+    protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)], scans)
     truth, odometry = poses_for(scans, arguments.truth), odometry_for(scans, arguments.odometry)
     arguments.output.mkdir(parents=True, exist_ok=True)
     recognizer = Recognizer(site, settings)
     recognizer.warm_up()  # keeps loading out of the timings
     evaluation = evaluate(recognizer, scans, truth, odometry, arguments.spacing, arguments.radius, region)
     inputs = {name: getattr(arguments, name) for name in RECORDED} | {"topic": scans.topic}
+    inputs |= {name: value for name, value in hints.items() if value}
     context = {"inputs": inputs, "settings": settings.flat(), "map_settings": site.header["settings"]}
     write_report(arguments.output, evaluation, context)
     if arguments.csv:

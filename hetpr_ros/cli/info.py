@@ -6,26 +6,35 @@ from pathlib import Path
 
 import numpy as np
 
+from ..clouds.scan import Scan
 from ..errors import HetprError
 from ..kernels import Array
 from ..maps.container import VERSION, is_map
 from ..maps.place_map import Map
 from ..settings import Settings
 from ..sources.bags import Bag
-from ..sources.cloud_files import cloud_files, read_cloud
+from ..sources.cloud_files import cloud_files, read_scan
 from ..sources.helipr import HeliprScans, sensor_folders
+from ..sources.hints import Hints
 from ..sources.messages import CLOUD_TYPES
-from ..sources.recordings import Scans
+from ..sources.scan_folders import FolderScans
+from ..sources.scan_names import scan_folder
+from ..sources.tiles import find_tiles
+from .arguments import hints_of
+
+CLOCK_SLACK_NS = 10**9  # between a message's header stamp and when it was recorded
 
 
 def run(arguments: Namespace) -> None:
-    path = arguments.path
+    path, hints = arguments.path, Hints(**hints_of(arguments))
     if path.suffix == ".hetpr" or is_map(path):
         lines = _map(Map(path))
     elif folders := sensor_folders(path):
         lines = _helipr(folders)
-    elif files := cloud_files(path):
-        lines = _clouds(files)
+    elif files := find_tiles(path, hints):
+        lines = _clouds(files, hints)
+    elif scan_folder(path) or cloud_files(path):
+        lines = _folder(FolderScans(scan_folder(path) or path, hints))
     else:
         lines = _bag(Bag(path))
     for line in lines:
@@ -44,22 +53,32 @@ def _map(site: Map) -> Iterator[str]:
     yield f"built with {', '.join(changed) or 'default settings'}"
 
 
-def _clouds(files: list[Path]) -> Iterator[str]:
+def _clouds(files: list[Path], hints: Hints) -> Iterator[str]:
     if len(files) > 1:
-        yield f"{len(files)} clouds; the first is {files[0].name}"
-    points = read_cloud(files[0])
+        yield f"{len(files)} clouds, taken as tiles of one map; the first is {files[0].name}"
+    points = read_scan(files[0], hints.layout).valid_points()
     yield f"{len(points)} valid points"
     if len(points):
         yield _extent(points[:, :3])
 
 
+def _folder(scans: FolderScans) -> Iterator[str]:
+    yield f"{scans.topic}: {len(scans)} scans, {'with' if scans.stamped else 'without'} stamps"
+    yield from _first_scan(next(iter(scans)))
+    yield f"poses in {scans.default_poses}" if scans.default_poses else "no pose file comes with them"
+
+
 def _bag(bag: Bag) -> Iterator[str]:
-    yield f"ROS {1 if bag.ros1 else 2} bag, {bag.seconds:.1f} s"
+    files = f", {len(bag.files)} files" if len(bag.files) > 1 else ""
+    yield f"ROS {1 if bag.ros1 else 2} bag, {bag.seconds:.1f} s{files}"
     clouds = bag.topics_of(CLOUD_TYPES)
     for name, topic in bag.topics.items():
-        yield f"{name}: {topic.count} x {topic.msgtype}"
+        yield f"{name}: {topic.count} x {topic.msgtype.replace('/msg/', '/') if bag.ros1 else topic.msgtype}"
         if name in clouds:
-            yield from _first_scan(bag.scans(name))
+            scan = next(iter(bag.scans(name)))
+            yield from _first_scan(scan)
+            if abs(lag_ns := next(bag.records(name))[0] - scan.stamp_ns) > CLOCK_SLACK_NS:
+                yield f"  header stamps, which are used, are {-lag_ns / 1e9:+.1f} s from the record time"
     if not clouds:
         try:
             bag.scans()
@@ -71,13 +90,15 @@ def _helipr(folders: list[Path]) -> Iterator[str]:
     yield "HeLiPR sequence"
     for scans in map(HeliprScans, folders):
         yield f"{scans.topic}: {len(scans)} scans"
-        yield from _first_scan(scans)
+        yield from _first_scan(next(iter(scans)))
 
 
-def _first_scan(scans: Scans) -> Iterator[str]:
-    scan = next(iter(scans))
-    points, seconds = scan.timed_points()
-    yield f"  first cloud: {len(points)} valid points of {scan.records.size}, frame {scan.frame_id}"
+def _first_scan(scan: Scan) -> Iterator[str]:
+    valid, (points, seconds) = len(scan.valid_points()), scan.timed_points()
+    frame = f", frame {scan.frame_id}" if scan.frame_id else ""
+    yield f"  first cloud: {valid} valid points of {scan.records.size}{frame}"
+    if valid > len(points):
+        yield f"  {valid - len(points)} of them are noise or empty returns, and are left out"
     yield f"  fields: {' '.join(scan.fields)}{'; Livox' if scan.livox else ''}"
     yield "  no point times" if seconds is None else f"  point times span {np.ptp(seconds) * 1e3:.1f} ms"
 

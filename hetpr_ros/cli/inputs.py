@@ -8,17 +8,19 @@ from pathlib import Path
 from ..clouds.region import Region
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
+from ..sources.pose_frames import MULRAN_POSES
 from ..sources.recordings import Scans
 
 log = logging.getLogger(__name__)
 
 SEARCH_RADIUS = 50.0
+_FILES = ("map", "source", "odometry", "truth", "settings", "times", "calibration")
 
 
 def poses_for(scans: Scans, source: str | None) -> Trajectory:
     """Return the poses of a topic or file, with a warning if they are not the scanner's own."""
     poses = scans.poses(source)
-    if doubt := poses.frames.doubt(next(iter(scans)).frame_id, poses.name):
+    if doubt := poses.frames.doubt(scans.frame_id, poses.name):
         log.warning("%s", doubt)
     return poses
 
@@ -40,13 +42,13 @@ def region_of(arguments: Namespace) -> Region | None:
     return None
 
 
-def protect_inputs(arguments: Namespace, outputs: Iterable[Path | None]) -> None:
+def protect_inputs(arguments: Namespace, outputs: Iterable[Path | None], scans: Scans | None) -> None:
     """Refuse to write over a file that the command reads."""
-    given = (getattr(arguments, name, None) for name in ("map", "source", "odometry", "truth", "settings"))
+    given = (getattr(arguments, name, None) for name in _FILES)
     inputs = [Path(path) for path in given if path and Path(path).exists()]
-    inputs += [
-        file for folder in inputs if folder.is_dir() for file in folder.iterdir() if file.suffix != ".csv"
-    ]
+    inside = [file for folder in inputs if folder.is_dir() for file in folder.iterdir()]
+    inputs += [file for file in inside if file.suffix != ".csv" or file.name == MULRAN_POSES]
+    inputs += scans.files() if scans else []
     for output in outputs:
         if output and output.exists() and any(output.samefile(path) for path in inputs):
             raise HetprError(f"{output} is an input of this command; write to another file")

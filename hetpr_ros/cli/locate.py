@@ -4,6 +4,8 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from ..clouds.scan import Scan
 from ..errors import HetprError
 from ..evaluation.answers import describe, write_csv
@@ -11,21 +13,21 @@ from ..maps.place_map import Map
 from ..progress import say
 from ..recognizer import Recognition, Recognizer
 from ..sources.cloud_files import cloud_files, read_scan
+from ..sources.hints import Hints
 from ..sources.recordings import open_scans
-from .arguments import settings_of
+from .arguments import hints_of, settings_of
 from .inputs import odometry_for, protect_inputs, region_of
 
 
 def run(arguments: Namespace) -> None:
     settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
-    protect_inputs(arguments, [arguments.csv])
     scans: Iterable[Scan]
-    if cloud_files(arguments.source):
-        if arguments.source.is_dir() or arguments.odometry:
-            raise HetprError("clouds in files are located one at a time; give one file, and no --odometry")
-        scans, odometry = [read_scan(arguments.source, settings.max_range)], None
+    if not arguments.source.is_dir() and cloud_files(arguments.source):
+        protect_inputs(arguments, [arguments.csv], None)
+        scans, odometry = [_one_scan(arguments, settings.max_range)], None
     else:
-        scans = recording = open_scans(arguments.source, arguments.topic)
+        scans = recording = open_scans(arguments.source, arguments.topic, **hints_of(arguments))
+        protect_inputs(arguments, [arguments.csv], recording)
         odometry = odometry_for(recording, arguments.odometry)
 
     accepted: Counter[bool] = Counter()
@@ -42,3 +44,16 @@ def run(arguments: Namespace) -> None:
         for _ in announced():
             pass
     print(f"accepted {accepted[True]} of {accepted.total()} queries")
+
+
+def _one_scan(arguments: Namespace, max_range: float) -> Scan:
+    if arguments.odometry:
+        raise HetprError("one cloud has no motion; leave out --odometry, or give a folder of scans")
+    scan = read_scan(arguments.source, Hints(**hints_of(arguments)).layout)
+    points = scan.points()
+    if len(points) and np.linalg.norm(points[:, :3], axis=1).min() > max_range:
+        raise HetprError(
+            f"{arguments.source} has no point within {max_range:g} m of its origin; "
+            "give a scan in the sensor's own frame"
+        )
+    return scan

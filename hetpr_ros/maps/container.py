@@ -68,18 +68,20 @@ class Reader:
             raise HetprError(f"{name} is not a hetpr map; make one with `hetpr build-map`")
         size = file.seek(0, 2)
         if size < _START.size + _END.size:
-            raise self._damaged("is truncated")
-        if (version := _START.unpack(start)[1]) != VERSION:
+            raise self.damaged("is truncated")
+        if not (version := _START.unpack(start)[1]):
+            raise self.damaged("is damaged")
+        if version > VERSION:
             raise HetprError(
                 f"{name} has map format {version}, and this release reads {VERSION}; upgrade hetpr_ros"
             )
         self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         length, checksum, magic = _END.unpack(self._memory[-_END.size :])
         if magic != MAGIC or length > size:
-            raise self._damaged("is truncated")
+            raise self.damaged("is truncated")
         table = self._memory[-_END.size - length : -_END.size]
         if zlib.crc32(table) != checksum:
-            raise self._damaged("is damaged")
+            raise self.damaged("is damaged")
         content = json.loads(table)
         self.header: dict[str, Any] = content["header"]
         self._layouts: dict[str, dict[str, Any]] = content["series"]
@@ -99,12 +101,12 @@ class Reader:
         try:
             array: Array = np.ndarray((rows, *row), np.dtype(dtype), self._memory, offset)
         except (TypeError, ValueError):
-            raise self._damaged("is damaged") from None
+            raise self.damaged("is damaged") from None
         if array.dtype.kind not in "fiu":
-            raise self._damaged("is damaged")
+            raise self.damaged("is damaged")
         if (offset, rows) not in self._verified:
             if zlib.crc32(array.data) != checksum:
-                raise self._damaged("is damaged")
+                raise self.damaged("is damaged")
             self._verified.add((offset, rows))
         self._read += array.nbytes
         if self._read > RESIDENT_BYTES:
@@ -112,7 +114,9 @@ class Reader:
             self._memory.madvise(mmap.MADV_DONTNEED)
         return array
 
-    def _damaged(self, how: str) -> HetprError:
+    def damaged(self, how: str) -> HetprError:
+        if self.name.endswith(".index"):
+            return HetprError(f"{self.name} {how}; delete it, and it is derived from the map again")
         return HetprError(f"{self.name} {how}; copy it again, or rebuild it with `hetpr build-map`")
 
 

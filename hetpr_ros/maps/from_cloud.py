@@ -1,11 +1,14 @@
 """Building a map from one big cloud, or from tiles of one."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 
+from ..clouds.records import FURTHEST
 from ..clouds.trajectory import Trajectory
 from ..clouds.voxels import downsample
 from ..clouds.windows import Spacing
@@ -15,10 +18,14 @@ from ..progress import progress
 from ..settings import PLACE_SPACING, Settings
 from .place_map import NO_STAMP, Map
 from .standpoints import Terrain
-from .writing import fused_voxel, new_map
+from .writing import WIDEST, check_drive, check_size, fused_voxel, new_map
+
+log = logging.getLogger(__name__)
 
 CUBE = 32.0  # metres; each cube of the cloud is one patch
 CHUNK = 2_000_000  # points sorted into cubes at a time
+MOST_CUBES = 500_000
+STRAY_SHARE = 1e-3  # of the cubes' voxels, which may lie too far out and be dropped
 Cube = tuple[int, ...]
 
 
@@ -35,10 +42,13 @@ def build_map_from_cloud(
     ground that a robot could stand on.
     """
     settings, picker = settings or Settings(), Spacing(spacing)
+    if poses:
+        check_drive(poses, len(poses.rows), spacing)
     with new_map(Path(path), settings) as draft:
         cubes = _fuse([clouds] if isinstance(clouds, np.ndarray) else clouds, fused_voxel(settings))
         if not cubes:
             raise HetprError("the cloud has no valid points; check the file")
+        _drop_strays(cubes)
         patches = [(_centre(cube), cubes[cube]) for cube in sorted(cubes)]
         for origin, points in patches:
             draft.add_patch(origin, points)
@@ -65,16 +75,39 @@ def _fuse(clouds: Iterable[Array], voxel: float) -> dict[Cube, Array]:
             raise HetprError(f"points have shape {cloud.shape}; give one row of x, y, z[, intensity] each")
         for start in range(0, len(cloud), CHUNK):
             xyz = cloud[start : start + CHUNK, :3]
-            xyz = xyz[np.isfinite(xyz).all(axis=1)]
+            xyz = xyz[(np.abs(xyz) < FURTHEST).all(axis=1)]
             indices = np.floor(xyz / CUBE).astype(np.int32)
             order = np.lexsort(indices.T)
             edges = np.flatnonzero(np.diff(indices[order], axis=0).any(axis=1)) + 1
+            _check_cubes(len(edges))
             for rows in np.split(order, edges) if len(order) else []:
                 cube = tuple(indices[rows[0]].tolist())
                 points = np.ones((len(rows), 4), np.float32)
                 points[:, :3] = xyz[rows] - _centre(cube)
                 cubes[cube] = downsample(np.concatenate([cubes[cube], points]), voxel, total=True)
+            _check_cubes(len(cubes))
     return dict(cubes)
+
+
+def _check_cubes(count: int) -> None:
+    if count > MOST_CUBES:
+        raise HetprError(
+            f"the cloud is spread over more than {MOST_CUBES:,} cubes of {CUBE:g} m, which is the limit; "
+            "give its points in metres, or make a map of each district"
+        )
+
+
+def _drop_strays(cubes: dict[Cube, Array]) -> None:
+    """Remove the odd point that lies far from all the rest. Refuse a cloud that is too wide in earnest."""
+    centres = np.array([_centre(cube) for cube in cubes])
+    voxels = np.array([len(points) for points in cubes.values()])
+    far = np.abs(centres - centres[voxels.argmax()]).max(axis=1) > WIDEST / 2
+    if 0 < voxels[far].sum() <= STRAY_SHARE * voxels.sum():
+        log.warning("left out %d stray points, over %g km from the rest", voxels[far].sum(), WIDEST / 2e3)
+        for cube in list(compress(cubes, far)):
+            del cubes[cube]
+        centres = centres[~far]
+    check_size(0, np.ptp(centres, axis=0).max())
 
 
 def _centre(cube: Cube) -> Array:

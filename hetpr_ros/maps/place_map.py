@@ -29,6 +29,7 @@ class Map:
 
     def __init__(self, path: str | Path, reader: Reader | None = None) -> None:
         self.path = Path(path)
+        building = reader is not None
         if reader is None:
             if not self.path.is_file():
                 raise HetprError(
@@ -40,6 +41,8 @@ class Map:
         self.header = reader.header
         if "id" not in self.header:
             raise HetprError(f"{self.path} holds descriptors only; give the map that lies beside it")
+        if "scale" not in self.header and not building:  # it ends at the table that its builder read it by
+            raise reader.damaged("is truncated")
         places, patches = reader.series("places/"), reader.series("patches/")
         self.poses: Array = places["poses"][0]
         self.stamps_ns: Array = places["stamps"][0]

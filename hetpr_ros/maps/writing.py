@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
 from ..files import atomic_write
 from ..kernels import Array
@@ -18,6 +19,30 @@ from .indexes import write_index
 from .packing import CloudWriter
 from .place_map import Map
 from .survey import find_scale, find_up
+
+MOST_PLACES = 500_000
+WIDEST = 1_000_000.0  # metres across
+
+
+def check_size(places: float, across: float) -> None:
+    """Refuse a map beyond the stated limits."""
+    if places > MOST_PLACES:
+        raise HetprError(
+            f"the map would have {places:,.0f} places, and the limit is {MOST_PLACES:,}; "
+            "raise --spacing, or make a map of each district"
+        )
+    if across > WIDEST:
+        raise HetprError(
+            f"the map would be {across / 1e3:,.0f} km across, and the limit is {WIDEST / 1e3:,.0f} km; "
+            "give all points and poses in metres and in one frame, or make a map of each district"
+        )
+
+
+def check_drive(poses: Trajectory, frames: int, spacing: float) -> None:
+    """Refuse a drive that is sure to exceed the limits, before any of it is read."""
+    positions = poses.rows[:, :3]
+    length = np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
+    check_size(min(frames, length / spacing) if spacing else frames, np.ptp(positions, axis=0).max())
 
 
 def fused_voxel(settings: Settings) -> float:
@@ -42,6 +67,7 @@ class Draft:
 
     def close(self, stamps_ns: Array, poses: Array, along: Array, route: Array) -> None:
         """Store the places, and the position of every frame."""
+        check_size(len(poses), np.ptp(route, axis=0).max())
         self.clouds.close()
         self._patches.close()
         self._writer.append("patches/bounds", np.array(self._bounds, "<f8"))

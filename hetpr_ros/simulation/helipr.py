@@ -6,7 +6,8 @@ import numpy as np
 
 from ..files import new_folder
 from ..progress import progress
-from ..sources.helipr import record_layout, scan_folder, truth_file
+from ..sources.bin_files import record_layout
+from ..sources.helipr import scan_folder, truth_file
 from ..sources.pose_files import write_tum
 from .drive import Drive
 

@@ -29,7 +29,7 @@ LIVOX_DEFINITIONS = {
 
 @cache
 def store() -> Typestore:
-    """Return the standard types, and those of both Livox drivers."""
+    """Return the standard types, and those of the Livox drivers."""
     types = get_typestore(Stores.ROS2_JAZZY)
     for msgtype in LIVOX_TYPES:
         for name, text in LIVOX_DEFINITIONS.items():

@@ -15,8 +15,9 @@ from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError, one_line
 from .bag_files import listed_files, storage_files
+from .hints import NO_HINTS, Hints
 from .messages import CLOUD_TYPES, POSE_TYPES, Message, decode_pose, decode_scan
-from .pose_files import read_tum
+from .pose_files import read_poses
 from .storage import Record, Ros1, Sqlite, Storage, Topic, add_topic
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,8 @@ _ZSTD = b"\x28\xb5\x2f\xfd"  # no CDR message starts like this
 class Bag:
     """A recording: one .mcap, .db3 or ROS 1 .bag, or a folder of them, compressed or not."""
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+    def __init__(self, path: str | Path, hints: Hints = NO_HINTS) -> None:
+        self.path, self._hints = Path(path), hints
         if not self.path.exists():
             raise HetprError(f"{self.path} does not exist; give the path of a recording")
         self._listed = listed_files(self.path)
@@ -40,9 +41,9 @@ class Bag:
                 f"{self.path} is not a recording; give a .mcap, .db3 or .bag, or a folder of them or of scans"
             )
         stored = {file: self._storage(file) for file in self.files}
-        self.losses = [f"{file} {part.loss}" for file, part in stored.items() if part.loss]
-        for loss in self.losses:
-            log.warning("%s", loss)
+        for file, part in stored.items():
+            if part.loss:
+                log.warning("%s %s", file, part.loss)
         self.topics: dict[str, Topic] = {}
         for name, topic in sorted(
             (pair for p in stored.values() for pair in p.topics.items()), key=lambda p: p[0]
@@ -63,16 +64,21 @@ class Bag:
         """Return the scans of a topic, or of the only cloud topic."""
         return BagScans(self, self._choose(topic, CLOUD_TYPES, "cloud", "--topic"))
 
-    def poses(self, source: str | Path | None = None) -> Trajectory:
-        """Return the poses of a topic, of a file, or of the only pose topic."""
+    def poses(self, source: str | Path | None = None, topic: str | None = None) -> Trajectory:
+        """Return the poses of a topic, of a file, or of the only pose topic.
+
+        A file without stamps may have a pose for each scan of `topic`.
+        """
         if source is not None and str(source) not in self.topics and Path(source).is_file():
-            return read_tum(Path(source))
-        topic = self._choose(str(source) if source else None, POSE_TYPES, "pose", "--poses", " or file")
+            return read_poses(
+                Path(source), self._hints, lambda: [scan.stamp_ns for scan in self.scans(topic)]
+            )
+        name = self._choose(str(source) if source else None, POSE_TYPES, "pose", "--poses", " or file")
         stamps, rows, frames = zip(
-            *(decode_pose(data, msgtype, self.ros1) for _, _, msgtype, data in self.records(topic)),
+            *(decode_pose(data, msgtype, self.ros1) for _, _, msgtype, data in self.records(name)),
             strict=True,
         )
-        return Trajectory(stamps, rows, topic, frames[0])
+        return Trajectory(stamps, rows, name, frames[0])
 
     def messages(self, *topics: str) -> Iterator[Message]:
         """Yield the messages of some topics, in the order in which they were recorded."""
@@ -196,7 +202,7 @@ class BagScans:
         return next(iter(self)).frame_id
 
     def poses(self, source: str | None = None) -> Trajectory:
-        return self.bag.poses(source)
+        return self.bag.poses(source, self.topic)
 
     def files(self, *poses: str) -> list[Path]:
         paths = [self.bag.path / "metadata.yaml", *self.bag.files, *map(Path, poses)]

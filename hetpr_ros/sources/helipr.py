@@ -3,38 +3,15 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
-from .pose_files import read_tum
+from .bin_files import read_records, record_layout
+from .hints import NO_HINTS, Hints
+from .pose_files import read_poses
+from .scan_folders import GROUND_TRUTH
 
-GROUND_TRUTH = "ground_truth"
-_XYZ = [(axis, "<f4") for axis in "xyz"]
-_EARLY_AEVA = [
-    *_XYZ,
-    ("reflectivity", "<f4"),
-    ("velocity", "<f4"),
-    ("time_offset_ns", "<i4"),
-    ("line_index", "u1"),
-]
-_LAST_EARLY_AEVA_NS = 1691936557946849179
-_RECORDS = {
-    "Ouster": [
-        *_XYZ,
-        ("intensity", "<f4"),
-        ("t", "<u4"),
-        *((n, "<u2") for n in ("reflectivity", "ring", "ambient")),
-    ],
-    "Velodyne": [*_XYZ, ("intensity", "<f4"), ("ring", "<u2"), ("time", "<f4")],
-    "Avia": [*_XYZ, ("reflectivity", "u1"), ("tag", "u1"), ("line", "u1"), ("offset_time", "<u4")],
-    "Aeva": [*_EARLY_AEVA, ("intensity", "<f4")],
-}
-
-
-def record_layout(sensor: str, stamp_ns: int) -> np.dtype:
-    return np.dtype(_EARLY_AEVA if sensor == "Aeva" and stamp_ns <= _LAST_EARLY_AEVA_NS else _RECORDS[sensor])
+SENSORS = ("Ouster", "Velodyne", "Avia", "Aeva")
 
 
 def scan_folder(sequence: Path, sensor: str) -> Path:
@@ -49,14 +26,14 @@ def truth_file(sequence: Path, sensor: str) -> Path:
 def sensor_folders(path: Path) -> list[Path]:
     """Return the scan folders of a sequence, the path if it is such a folder itself, or nothing."""
     path = path.absolute()
-    folders = [path] if path.name in _RECORDS else [scan_folder(path, sensor) for sensor in _RECORDS]
+    folders = [path] if path.name in SENSORS else [scan_folder(path, sensor) for sensor in SENSORS]
     return [folder for folder in folders if folder.parent.name == "LiDAR" and folder.is_dir()]
 
 
 class HeliprScans:
     """One sensor's scans. A file is read only when its points are asked for."""
 
-    def __init__(self, path: Path, sensor: str | None = None) -> None:
+    def __init__(self, path: Path, sensor: str | None = None, hints: Hints = NO_HINTS) -> None:
         folders = sensor_folders(path)
         chosen = [folder for folder in folders if sensor is None or folder.name.lower() == sensor.lower()]
         if len(chosen) != 1:
@@ -65,6 +42,7 @@ class HeliprScans:
                 f"{path} {problem}; choose from {', '.join(f.name for f in folders)} with --topic"
             )
         self._folder, self.topic = chosen[0], chosen[0].name
+        self.frame_id, self._hints = self.topic.lower(), hints
         named = {int(file.stem): file for file in self._folder.glob("*.bin") if file.stem.isdecimal()}
         self._files = dict(sorted(named.items()))
         if not self._files:
@@ -80,9 +58,8 @@ class HeliprScans:
 
     def __iter__(self) -> Iterator[Scan]:
         for stamp_ns, file in self._files.items():
-            layout = record_layout(self.topic, stamp_ns)
-            records = np.asarray(np.memmap(file, layout, "r")) if file.stat().st_size else np.empty(0, layout)
-            yield Scan(stamp_ns, records, self.topic.lower(), livox=self.topic == "Avia")
+            records = read_records(file, record_layout(self.topic, stamp_ns))
+            yield Scan(stamp_ns, records, self.frame_id, livox=self.topic == "Avia")
 
     def poses(self, source: str | None = None) -> Trajectory:
         """Return the poses of a file, or by default the ground truth."""
@@ -91,7 +68,7 @@ class HeliprScans:
             raise HetprError(
                 f"there is no pose file {file}; give one, or {GROUND_TRUTH} with LiDAR_GT in place"
             )
-        return read_tum(file)
+        return read_poses(file, self._hints, lambda: list(self._files))
 
     def files(self, *poses: str) -> list[Path]:
         return [*self._files.values(), *map(self._pose_file, poses)]

@@ -14,7 +14,11 @@ from ..clouds.trajectory import Frames
 from ..errors import HetprError, one_line
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
-LIVOX_TYPES = ("livox_ros_driver/msg/CustomMsg", "livox_ros_driver2/msg/CustomMsg")
+LIVOX_TYPES = (
+    "livox_ros_driver/msg/CustomMsg",
+    "livox_ros_driver2/msg/CustomMsg",
+    "livox_interfaces/msg/CustomMsg",
+)
 CLOUD_TYPES = (POINT_CLOUD, *LIVOX_TYPES)
 ODOMETRY = "nav_msgs/msg/Odometry"
 POSE_TYPES = (ODOMETRY, "geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")

@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
-from .bags import Bag
+from ..errors import HetprError
+from .cloud_files import cloud_files
 from .helipr import HeliprScans, sensor_folders
+from .hints import Hints
+from .scan_folders import FolderScans
+from .scan_names import scan_folder
 
 
 class Scans(Protocol):
@@ -15,6 +19,8 @@ class Scans(Protocol):
 
     @property
     def topic(self) -> str: ...
+    @property
+    def frame_id(self) -> str: ...
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[Scan]: ...
 
@@ -25,6 +31,19 @@ class Scans(Protocol):
         """Return every file that the scans, and the named poses, are read from."""
 
 
-def open_scans(path: str | Path, topic: str | None = None) -> Scans:
-    """Open a bag or a HeLiPR sequence. `topic` names the cloud topic or the sensor, if there are several."""
-    return HeliprScans(Path(path), topic) if sensor_folders(Path(path)) else Bag(path).scans(topic)
+def open_scans(path: str | Path, topic: str | None = None, **hints: Any) -> Scans:
+    """Open a bag, a HeLiPR sequence or a folder of scans.
+
+    `topic` names the cloud topic or the sensor, if there are several. `hints` are the fields of `Hints`.
+    """
+    path, said = Path(path), Hints(**hints)
+    if sensor_folders(path):
+        return HeliprScans(path, topic, said)
+    if path.is_dir() and (scan_folder(path) or cloud_files(path)):
+        folder = scan_folder(path) or path
+        if topic and topic.lower().strip("/") not in str(folder.absolute()).lower():
+            raise HetprError(f"{folder} holds the scans of one LiDAR, and has no {topic}; name no topic")
+        return FolderScans(folder, said)
+    from .bags import Bag
+
+    return Bag(path, said).scans(topic)

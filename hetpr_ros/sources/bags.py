@@ -50,7 +50,7 @@ class Bag:
         ):
             add_topic(self.topics, name, topic)
         self._parts = sorted(
-            (part for part in stored.values() if any(topic.count for topic in part.topics.values())),
+            (part for part in stored.values() if part.holds(*part.topics)),
             key=lambda part: part.start_ns,
         )
         self.ros1 = any(part.ros1 for part in self._parts)
@@ -87,7 +87,7 @@ class Bag:
 
     def records(self, *topics: str) -> Iterator[Record]:
         """Yield the same as `messages`, without copying their content."""
-        streams = [self._read(part, topics) for part in self._parts if set(topics) & set(part.topics)]
+        streams = [self._read(part, topics) for part in self._parts if part.holds(*topics)]
         return (record for record in merge(*streams, key=lambda record: record[0]) if record[1])
 
     def topics_of(self, msgtypes: tuple[str, ...]) -> list[str]:
@@ -118,7 +118,7 @@ class Bag:
 
     def _check_continuous(self, topic: str) -> None:
         """Refuse a folder of copies, or of separate drives, rather than take it for one recording."""
-        parts = [] if self._listed else [part for part in self._parts if topic in part.topics]
+        parts = [] if self._listed else [part for part in self._parts if part.holds(topic)]
         for first, second in pairwise(parts):
             gap, shorter = second.start_ns - first.end_ns, min(p.end_ns - p.start_ns for p in (first, second))
             if gap > LONGEST_BREAK_NS or -gap > shorter / 2:

@@ -54,6 +54,9 @@ def named_poses(table: Table) -> tuple[list[int] | None, Array] | None:
         turn = next((names for names in (QUATERNION, ANGLES) if set(names) <= set(columns)), None)
         if turn and set("xyz") <= set(columns) and (not comment or _fits(first, titles)):
             return _read(table, titles, columns, turn)
+        missing = [name for name in (*"xyz", *QUATERNION) if name not in columns]
+        if not comment and 0 < len(missing) < 4:
+            raise HetprError(f"{table.path} has no column {', '.join(missing)}; add it, or give it that name")
     return None
 
 

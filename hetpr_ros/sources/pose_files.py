@@ -49,7 +49,7 @@ def read_pose_rows(path: Path, hints: Hints, homes: Sequence[Path] = ()) -> tupl
     """Return a file's stamps, if it has any, and the LiDAR's x, y, z, qx, qy, qz, qw."""
     table = Table(path)
     if next(table.rows(), None) is None:
-        raise HetprError(f"{path} holds no poses; give a file of {_FORMS}")
+        raise HetprError(f"{path} has no row of numbers, and so no poses; give a file of {_FORMS}")
     stamps, rows = named_poses(table) or _unnamed(table, hints, [*homes, path.parent])
     _check_range(rows, path)
     if stamps and len(set(stamps)) < 0.9 * len(stamps):

@@ -31,6 +31,9 @@ class Storage(ABC):
         self.loss = ""  # how much of a file that was cut off could be read
         self._survey()
 
+    def holds(self, *topics: str) -> bool:
+        return any(self.topics[name].count for name in topics if name in self.topics)
+
     @abstractmethod
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """Yield the messages of some topics, in the order in which they were recorded."""

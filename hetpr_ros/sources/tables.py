@@ -11,7 +11,10 @@ MOST_BYTES = 500_000_000
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?", re.ASCII)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
-_COMMENT = re.compile(r'[\s",;]*(#|%|//)+')
+_HASH = r"#(?!N/A|[A-Z/0]+[!?])"  # not the mark of a spreadsheet's error, such as #REF!
+_COMMENT = re.compile(rf'[\s",;]*({_HASH}|%|//)+')
+_REMARK = re.compile(rf"{_HASH}.*")
+_FAILED = re.compile(r"[+-]?(nan|inf)|#.*", re.IGNORECASE)  # stands where a number was meant to
 
 
 class Table:
@@ -66,11 +69,11 @@ class Table:
         )
 
     def _body(self) -> Iterator[tuple[int, str]]:
-        repeated = {text for text, _ in self.headings}  # as where files were joined
+        repeated = {text for text, comment in self.headings if not comment}  # as where files were joined
         for index in range(self._first, len(self.lines)):
             line = self.lines[index]
             if not _COMMENT.match(line) and line.strip(' \t\xa0",;') and line not in repeated:
-                yield index + 1, line.partition("#")[0]
+                yield index + 1, _REMARK.sub("", line)
 
     def _plain(self, cell: str) -> str:
         if "," in cell and (_THOUSANDS if self._points else _DECIMAL_COMMA).fullmatch(cell):
@@ -97,8 +100,10 @@ def words(text: str) -> list[str]:
 
 def _mostly_numbers(line: str) -> bool:
     """Tell a row from a heading. A row may hold some text, such as the names of frames."""
-    parts = [cell for cell in cells(line.partition("#")[0]) if cell]
-    numeric = sum(all(map(_NUMBER.fullmatch, words(cell))) for cell in parts)
+    parts = [cell for cell in cells(_REMARK.sub("", line)) if cell]
+    numeric = sum(
+        all(_NUMBER.fullmatch(word) or _FAILED.fullmatch(word) for word in words(cell)) for cell in parts
+    )
     return 2 * numeric > len(parts)
 
 

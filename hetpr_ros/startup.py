@@ -13,7 +13,8 @@ def set_up() -> None:
     """Send the package's log to standard error. Call this before NumPy is imported."""
     # Our matrices are small: BLAS threads would only spin on the cores that the robot needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no reason to fail
+    # A name that the terminal cannot show is no reason to fail.
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("hetpr: %(message)s"))

@@ -80,6 +80,7 @@ def test_every_way_of_saving_gives_the_clean_result(
         ("seconds x y z qw qx qy qz", "# format: time x y z qw qx qy qz"),
         ("sec nsec x y z qx qy qz qw", "#sec,nsec,x,y,z,qx,qy,qz,qw"),
         ("name qw qx qy qz empty z y x seconds", "Link,QW,QX,QY,QZ,Note,Z (m),Y (m),X (m),Time (s)"),
+        ("zero x y z qx qy qz qw ns name", "speed,x,y,z,qx,qy,qz,qw,lidar_time_ns,link"),
         ("seconds x y z qx qy qz qw", "Zeit,tx,ty,tz,qx,qy,qz,qw"),
         ("seconds x y z zero zero yaw", "t,x,y,z,roll [deg],pitch_deg,yaw (°)"),
         (

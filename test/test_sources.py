@@ -176,8 +176,28 @@ def test_clouds_keep_double_precision_and_lose_their_garbage(tmp_path, form):
     np.testing.assert_array_equal(read_cloud(tmp_path / f"a.{suffix}")[:, :3], xyz[[0, 3]])
 
 
+def test_a_ply_as_pcl_writes_it(tmp_path):
+    more = "element face 0\nelement camera 1\nproperty float view_px\nend_header"
+    head = PLY.format(1, "binary_little_endian").replace("end_header", more)
+    (tmp_path / "a.ply").write_bytes(head.encode() + struct.pack("<dddf", 1, 2, 3, 0))
+    assert read_cloud(tmp_path / "a.ply").tolist() == [[1, 2, 3, 0]]
+
+
+@given(st.sampled_from(["a.pcd ascii", "a.pcd binary", "a.pcd binary_compressed", "a.ply binary"]), st.data())
+def test_a_damaged_cloud_file_gives_points_or_a_clear_error(tmp_path_factory, form, choices):
+    name, encoding = form.split()
+    path = write_cloud(tmp_path_factory.mktemp("cloud") / name, np.ones(20, LAYOUTS["velodyne"]), encoding)
+    data = bytearray(path.read_bytes())
+    data[choices.draw(st.integers(0, len(data) - 1))] ^= 1 << choices.draw(st.integers(0, 7))
+    path.write_bytes(data[: choices.draw(st.integers(0, 2 * len(data)))])
+    try:
+        assert np.isfinite(read_cloud(path)).all()
+    except HetprError as error:
+        assert str(path) in str(error)
+
+
 def test_a_pcd_with_padding_and_arrays_among_its_fields(tmp_path):
-    head = "FIELDS X Y Z _ Intensity _\nSIZE 4 4 4 1 2 1\nTYPE F F F U U U\n"
+    head = "FIELDS X Y Z field#1 Intensity _\nSIZE 4 4 4 1 2 1\nTYPE F F F U U U\n"
     head += "COUNT 1 1 1 4 1 2\nPOINTS 1\nDATA binary\n"
     (tmp_path / "a.pcd").write_bytes(head.encode() + struct.pack("<fff4xH2x", 1, 2, 3, 400))
     assert read_cloud(tmp_path / "a.pcd").tolist() == [[1, 2, 3, 400]]

@@ -19,6 +19,15 @@ SUFFIXES = (".pcd", ".ply", ".bin")
 MOST_POINTS = 500_000_000  # in one file
 MOST_VALUES = 4096  # in one point
 _HEADER_BYTES = 1 << 16
+_PLY_BYTES = {
+    name: size
+    for size, names in (
+        (1, b"char uchar int8 uint8"),
+        (2, b"short ushort int16 uint16"),
+        (8, b"double float64 int64 uint64"),
+    )
+    for name in names.split()
+}
 _LZF_RATIO = 100  # more than LZF can compress anything
 
 
@@ -107,8 +116,12 @@ def _pcd_header(file: IO[bytes]) -> Any:
     file.seek(end.end())
     rows = filter(None, map(str.split, head[: end.end()].decode("utf-8-sig", "replace").splitlines()))
     entries = {key.upper(): values for key, *values in rows}
-    entries.pop("VERSION", None)
-    entries.setdefault("COUNT", ["1"] * len(entries["FIELDS"]))
+    names = entries.get("FIELDS") or entries["COLUMNS"]
+    entries = {key: values for key, values in entries.items() if key not in ("VERSION", "VIEWPOINT")}
+    entries["FIELDS"] = [re.sub(r"\W", "_", name) for name in names]  # pypcd4 would stop at any other sign
+    for key, usual in (("SIZE", "4"), ("TYPE", "F"), ("COUNT", "1")):
+        if len(entries.setdefault(key, [usual] * len(names))) != len(names):
+            raise ValueError(f"its {key} does not match its {len(names)} fields")
     entries.setdefault("WIDTH", entries.get("POINTS", []))
     entries.setdefault("POINTS", [str(int(entries["WIDTH"][0]) * int(entries.get("HEIGHT", ["1"])[0]))])
     return MetaData.parse_header([" ".join([key, *values]) for key, values in entries.items()])
@@ -131,13 +144,24 @@ def _decompressed(file: IO[bytes], path: Path, header: Any, left: int) -> Array:
 def _ply(file: IO[bytes], path: Path) -> Array:
     from trimesh.exchange.ply import load_ply
 
-    if not (vertices := re.search(rb"^element\s+vertex\s+(\d+)", file.read(_HEADER_BYTES), re.MULTILINE)):
+    head, ended, _ = file.read(_HEADER_BYTES).partition(b"end_header")
+    form = re.search(rb"^format.*\n", head, re.MULTILINE)
+    vertices = re.search(rb"^element\s+vertex\s+(\d+)(?s:.*?)(?=^element|\Z)", head, re.MULTILINE)
+    if not ended or not form or not vertices:
         raise ValueError("it has no PLY header with vertices")
     count = int(vertices[1])
     _check_count(path, count, path.stat().st_size // 3)
     if not count:
         return np.empty(0, [(axis, "f4") for axis in "xyz"])
     file.seek(0)
+    properties = list(re.finditer(rb"^property\s+(\w+).*\n", vertices[0], re.MULTILINE))
+    if not re.search(rb"^element", head[: vertices.start()], re.MULTILINE) and b" list " not in vertices[0]:
+        # Keep only the vertices: trimesh refuses much that may follow them, such as PCL's empty faces.
+        file.seek(len(head))
+        file.readline()
+        lines = [b"ply\n", form[0], b"element vertex %d\n" % count, *(line[0] for line in properties)]
+        size = -1 if b"ascii" in form[0] else count * sum(_PLY_BYTES.get(line[1], 4) for line in properties)
+        file = BytesIO(b"".join([*lines, b"end_header\n", file.read(min(size, path.stat().st_size))]))
     vertex = load_ply(file, skip_materials=True)["metadata"]["_ply_raw"]["vertex"]
     columns = {name: np.ravel(vertex["data"][name]) for name in vertex["properties"]}
     _check_count(path, count, min(map(len, columns.values())))

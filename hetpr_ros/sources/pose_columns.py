@@ -24,6 +24,7 @@ _NAMES = {
     "sec": r"(.*stamp_)?secs?",
     "nsec": r"(.*stamp_)?(nsec|nanosec)s?",
     "time": r"t|ts|utime|(nano)?seconds|time_?stamps?|stamp|time",
+    "clock": r".*(time|stamp).*",
     "count": r"|i|id|idx|index|no|nr|seq|frame|scan|unnamed_0",
 }
 _UNITS = {
@@ -63,7 +64,7 @@ def named_poses(table: Table) -> tuple[list[int] | None, Array] | None:
 def _read(
     table: Table, titles: list[str], columns: dict[str, list[Column]], turn: tuple[str, ...]
 ) -> tuple[list[int] | None, Array]:
-    clocks = (["header"], ["sec", "nsec"], ["time"], ["sec"], ["nsec"])
+    clocks = (["header"], ["sec", "nsec"], ["time"], ["sec"], ["nsec"], ["clock"])
     clock = next((names for names in clocks if set(names) <= set(columns)), [])
     if not clock and len(columns.get("", [])) == 1 and len(titles) == 4 + len(turn):
         clock = [""]  # the only column that is left

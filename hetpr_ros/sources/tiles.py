@@ -17,7 +17,7 @@ from .scan_names import scan_folder
 Item = TypeVar("Item")
 
 SAMPLED = 8  # files that are looked into
-SCAN_REACH = 30.0  # metres from its origin within which a scan has points
+SCAN_REACH = 30.0  # metres to the side of its origin within which a scan has points
 SCAN_BYTES = 100_000_000  # more than any one scan takes
 _TRAJECTORIES = ("trajectory.pcd", "transformations.pcd")  # LIO-SAM saves its poses as clouds
 
@@ -66,7 +66,7 @@ def _share_a_frame(files: list[Path]) -> bool:
     boxes, distant = [], 0
     for points in filter(len, map(read_cloud, files)):
         boxes.append((points[:, :2].min(axis=0), points[:, :2].max(axis=0)))
-        distant += np.linalg.norm(points[:, :3], axis=1).min() > SCAN_REACH
+        distant += np.linalg.norm(points[:, :2], axis=1).min() > SCAN_REACH
     apart = [
         (np.minimum(high, top) - np.maximum(low, bottom) < 0.1 * np.minimum(high - low, top - bottom)).any()
         for (low, high), (bottom, top) in combinations(boxes, 2)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hetpr_ros.startup import reporting_errors, set_up
 
-PARTS = ("speed", "large_map", "node", "sensor_pairs", "off_map", "recordings")
+PARTS = ("speed", "large_map", "node", "sensor_pairs", "off_map", "recordings", "network")
 PEERS = ("scan_context", "ring_pp", "std", "map_closures")
 
 

@@ -8,11 +8,12 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from .errors import HetprError, one_line
 
-METHODS = ("bev_search", "scan_context", "std", "ring_pp")
+METHODS = ("bev_search", "scan_context", "std", "ring_pp")  # these work as they are
+LEARNED = "logg3d"  # and this one needs weights
 SPARSE_FRAMES = 20
 NODE_ONLY = (
     *("map", "topic", "odometry", "use_sim_time", "map_frame", "odom_frame", "base_frame", "publish_tf"),
@@ -21,10 +22,40 @@ NODE_ONLY = (
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
 
+AnyGroup = TypeVar("AnyGroup", bound="Group")
+
 
 def setting(default: Any, help: str, low: float = 0, high: float = math.inf, choices: tuple = ()) -> Any:
-    """Declare a setting. Numbers must lie between `low` and `high`, and text must be one of `choices`."""
+    """Declare a setting. Numbers must lie between `low` and `high`, and text among any `choices`."""
     return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
+
+
+class Group:
+    """A frozen dataclass of settings, and of further such dataclasses. Invalid values are refused."""
+
+    LISTED_BY = "`hetpr locate --help`"
+
+    def __post_init__(self) -> None:
+        for name, declaration, value in walk(self):
+            _check(name, declaration, value)
+
+    def flat(self) -> dict[str, Any]:
+        """Return all values by dotted name."""
+        return {name: value for name, _, value in walk(self)}
+
+    def updated(self: AnyGroup, changes: Mapping[str, Any]) -> AnyGroup:
+        """Return a copy with some values changed. Keys are dotted names or nested mappings."""
+        known = self.flat()
+        groups = {name.partition(".")[0] for name in known if "." in name}
+        values = {name: value for name, value in _flatten(changes) if value is not None or name not in groups}
+        for name, value in values.items():
+            if name not in known:
+                close = difflib.get_close_matches(name, known, 1)
+                remedy = f"did you mean {close[0]}?" if close else f"{self.LISTED_BY} lists them"
+                raise HetprError(f"unknown setting {name!r}; {remedy}")
+            if isinstance(known[name], float) and type(value) is int:
+                values[name] = float(value)
+        return _replace(self, values)
 
 
 @dataclass(frozen=True)
@@ -58,6 +89,12 @@ class RingSettings:
 
 
 @dataclass(frozen=True)
+class Logg3dSettings:
+    device: str = setting("auto", "where to run; auto takes a GPU if any", choices=("auto", "cpu", "cuda"))
+    max_distance: float = setting(0.1, "accept below this cosine distance when verification is off", 0, 2)
+
+
+@dataclass(frozen=True)
 class BevSearchSettings:
     points: int = setting(240, "structure cells of the query in the exhaustive pass", 16, 2000)
     peaks: int = setting(96, "poses from that pass to refine", 1, 10000)
@@ -73,10 +110,11 @@ class VerificationSettings:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Group):
     """Settings of the whole pipeline. Invalid values are refused on construction."""
 
-    method: str = setting(METHODS[0], "place recognition method", choices=METHODS)
+    method: str = setting(METHODS[0], "place recognition method", choices=(*METHODS, LEARNED))
+    weights: str = setting("", "trained weights for logg3d; a map that is built with them carries them")
     aggregate: int = setting(0, "frames per cloud; 0 means 20 for Livox or for std, and 1 otherwise", 0, 1000)
     anchor: str = setting("newest", "frame that a window is moved into", choices=("newest", "first"))
     deskew: bool = setting(True, "undo motion during a sweep, where points carry times")
@@ -93,10 +131,12 @@ class Settings:
     scan_context: ScanContextSettings = ScanContextSettings()
     std: StdSettings = StdSettings()
     ring_pp: RingSettings = RingSettings()
+    logg3d: Logg3dSettings = Logg3dSettings()
 
     def __post_init__(self) -> None:
-        for name, declaration, value in walk(self):
-            _check(name, declaration, value)
+        super().__post_init__()
+        if self.weights and self.method != LEARNED:
+            raise HetprError(f"{self.method} takes no weights; leave them out, or choose method {LEARNED}")
         if self.ring_pp.min_z >= self.ring_pp.max_z:
             raise HetprError("ring_pp.min_z must be below ring_pp.max_z")
 
@@ -114,24 +154,6 @@ class Settings:
         """Return how many frames make one cloud."""
         return self.aggregate or (SPARSE_FRAMES if livox or self.method == "std" else 1)
 
-    def flat(self) -> dict[str, Any]:
-        """Return all values by dotted name."""
-        return {name: value for name, _, value in walk(self)}
-
-    def updated(self, changes: Mapping[str, Any]) -> "Settings":
-        """Return a copy with some values changed. Keys are dotted names or nested mappings."""
-        known = self.flat()
-        groups = {name.partition(".")[0] for name in known if "." in name}
-        values = {name: value for name, value in _flatten(changes) if value is not None or name not in groups}
-        for name, value in values.items():
-            if name not in known:
-                close = difflib.get_close_matches(name, known, 1)
-                remedy = f"did you mean {close[0]}?" if close else "`hetpr locate --help` lists them"
-                raise HetprError(f"unknown setting {name!r}; {remedy}")
-            if isinstance(known[name], float) and type(value) is int:
-                values[name] = float(value)
-        return _replace(self, values)
-
 
 def walk(group: Any, prefix: str = "") -> Iterator[tuple[str, Field, Any]]:
     """Yield the dotted name, declaration and value of every setting in a group."""
@@ -141,6 +163,18 @@ def walk(group: Any, prefix: str = "") -> Iterator[tuple[str, Field, Any]]:
             yield from walk(value, f"{prefix}{declaration.name}.")
         else:
             yield prefix + declaration.name, declaration, value
+
+
+def find_yaml(name: Path, shipped: Mapping[str, str]) -> Path:
+    """Return a file, or the one in config/ that `shipped` gives for its name."""
+    paths, (_, beside, *above) = [name], Path(__file__).parents
+    if file := shipped.get(str(name).removesuffix(".yaml")):
+        # The shipped files are beside the package in a checkout, and under the prefix in an installation.
+        paths += [beside / "config" / file, *(prefix / "share/hetpr_ros/config" / file for prefix in above)]
+    for path in paths:
+        if path.is_file():
+            return path
+    raise HetprError(f"there is no file {name}; give a YAML file, or the shipped `{'` or `'.join(shipped)}`")
 
 
 def load_yaml(path: Path) -> dict[str, Any]:
@@ -160,6 +194,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
     content = load_yaml(path)
     values = {name.rpartition("ros__parameters.")[2]: value for name, value in _flatten(content)}
     return {name: value for name, value in values.items() if name not in NODE_ONLY or name in content}
+
+
+def name_list(key: str, value: Any) -> list[str]:
+    """Return the names that a YAML key lists, each once."""
+    if not isinstance(value, list) or not value or not all(isinstance(name, str) for name in value):
+        raise HetprError(f"{key} is {value!r}; it must be a list of names, in quotes if they are numbers")
+    return list(dict.fromkeys(value))
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -184,6 +225,8 @@ def _check(name: str, declaration: Field, value: Any) -> None:
     kind, rules = type(declaration.default), declaration.metadata
     if kind is bool:
         valid, wanted = isinstance(value, bool), "true or false"
+    elif kind is str and not rules["choices"]:
+        valid, wanted = isinstance(value, str), "text, in quotes if it holds braces or is a number"
     elif kind is str:
         valid, wanted = value in rules["choices"], "one of " + ", ".join(rules["choices"])
     else:

@@ -1,0 +1,150 @@
+"""LoGG3D-Net's backbone on one core, beside the same backbone on spconv's CPU build if that is installed."""
+
+import copy
+import sys
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from hetpr_ros.clouds.voxels import downsample
+from hetpr_ros.kernels import Array
+from hetpr_ros.network.backbone import Backbone
+from hetpr_ros.network.convolution import Layer
+from hetpr_ros.network.model import Network
+from hetpr_ros.network.sites import Batch
+from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.simulation.worlds import town
+
+from .common import SEED, Rows, median_ms, one_core, shared_recordings
+
+POINTS, SCANS, ROUNDS, VOXEL = 25_000, 5, 3, 0.1
+
+try:
+    import spconv.pytorch as spconv
+except ImportError:
+    spconv = None
+
+
+def run(options: Namespace) -> Rows:
+    yield "Job", "Ours, ms", "spconv, ms", "Ratio", "Largest relative difference"
+    kind, scans = _scans()
+    torch.manual_seed(SEED)
+    torch.set_num_threads(1)
+    network, job = Network().eval(), f"backbone, {kind} scans of {POINTS} points"
+
+    def ours(points: Array) -> torch.Tensor:
+        return network.backbone(Batch([points], VOXEL))
+
+    with one_core(), torch.no_grad():
+        network.describe(scans[0])
+        yield f"descriptor, {kind} scans of {POINTS} points", median_ms(network.describe, scans), "", "", ""
+        if spconv is None:
+            print("skipping the peer: spconv is not installed", file=sys.stderr)
+            yield job, median_ms(ours, scans), "", "", ""
+            return
+        peer, times, difference = _on_spconv(network.backbone), [], 0.0
+        for points in scans:
+            theirs, wanted = _peer_run(peer, points), ours(points)
+            difference = max(difference, float((theirs() - wanted).abs().max() / wanted.abs().max()))
+            for _ in range(ROUNDS):
+                times.append((median_ms(ours, [points]), median_ms(lambda work: work(), [theirs])))
+        own, other = np.transpose(times)
+        yield job, np.median(own), np.median(other), np.median(other / own), difference
+
+
+def _scans() -> tuple[str, list[Array]]:
+    """Return scans as the pipeline gives them, cut to their nearest points."""
+    if recordings := shared_recordings():
+        kind, scans = "real", recordings.recording("kitti00_dense").clouds
+    else:
+        kind, scans = "simulated", [scan.points() for scan in Drive(town(100, SEED), "ouster", speed=50)]
+    clouds = [cloud for scan in scans if len(cloud := downsample(scan, 0.2, 100)) >= POINTS]
+    spread = clouds[:: max(len(clouds) // SCANS, 1)][:SCANS]
+    return kind, [cloud[np.argsort(np.linalg.norm(cloud[:, :3], axis=1))[:POINTS]] for cloud in spread]
+
+
+class _PeerSites:
+    """Stands in for `Sites`. In place of pairs it hands a layer the job, for spconv to find its own."""
+
+    def __init__(self, tensor: Any, halvings: int = 0) -> None:
+        self.tensor, self.halvings = tensor, halvings
+        self.own, self.around, self.down, self.up = ((job, self) for job in ("own", "around", "down", "up"))
+
+
+class _PeerLayer(torch.nn.Module):
+    """A layer on spconv, with its norm folded in as ours is."""
+
+    def __init__(self, layer: Layer) -> None:
+        super().__init__()
+        self.kernel, self.shift = layer.fold()
+        self.convolution: Any = None
+
+    def forward(self, features: Any, pairs: Any, shortcut: Any = None, rectify: bool = True) -> Any:
+        job, sites = pairs
+        if job == "own":
+            out = torch.addmm(self.shift, features, self.kernel[0])
+        else:
+            self.convolution = self.convolution or self._convolution(job, sites.halvings)
+            source = sites.coarser if job == "up" else sites
+            result = self.convolution(source.tensor.replace_feature(features))
+            if job == "down":
+                sites.coarser = _PeerSites(result, sites.halvings + 1)
+            elif job == "around":
+                sites.tensor.indice_dict = result.indice_dict  # so that the level's pairs are found once
+            out = result.features.add_(self.shift)
+        out = out if shortcut is None else out.add_(shortcut)
+        return out.relu_() if rectify else out
+
+    def _convolution(self, job: str, halvings: int) -> Any:
+        kind, side, axes = {
+            "around": (spconv.SubMConv3d, 3, (2, 1, 0)),
+            "down": (partial(spconv.SparseConv3d, stride=2), 2, (0, 1, 2)),
+            "up": (spconv.SparseInverseConv3d, 2, (0, 1, 2)),
+        }[job]
+        convolution = kind(*self.kernel.shape[1:], side, bias=False, indice_key=f"{side} at {halvings}")
+        convolution.weight.copy_(self.kernel.unflatten(0, (side,) * 3).permute(4, *axes, 3))
+        return convolution.eval()
+
+
+def _on_spconv(backbone: Backbone) -> Backbone:
+    peer = copy.deepcopy(backbone)
+    for parent in list(peer.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, Layer):
+                setattr(parent, name, _PeerLayer(child))
+    return peer
+
+
+def _peer_run(peer: Backbone, points: Array) -> Callable[[], torch.Tensor]:
+    """Return the peer's pass over a scan. It is given our sorted voxels and interpolation tables free."""
+    batch, tables = Batch([points], VOXEL), {}
+    indices = torch.tensor(np.pad(batch.indices, [(0, 0), (1, 0)]), dtype=torch.int32)
+    shape = ((batch.indices.max(axis=0) // 16 + 1) * 16).tolist()
+
+    def work() -> torch.Tensor:
+        finest = _PeerSites(spconv.SparseConvTensor(torch.tensor(batch.points), indices, shape, 1))
+
+        def corners(halvings: int) -> tuple[Array, Array, Array]:
+            if halvings not in tables:
+                tables[halvings] = _renumbered(batch, halvings, finest)
+            return tables[halvings]
+
+        return peer(SimpleNamespace(points=batch.points, sites=finest, corners=corners))
+
+    return work
+
+
+def _renumbered(batch: Batch, halvings: int, sites: Any) -> tuple[Array, Array, Array]:
+    """Return our interpolation tables in spconv's order of sites."""
+    for _ in range(halvings):
+        sites = sites.coarser
+    theirs = {tuple(cell): row for row, cell in enumerate(sites.tensor.indices[:, 1:].tolist())}
+    rows, corners, shares = batch.corners(halvings)
+    numbers = np.empty(len(theirs), np.int64)
+    numbers[rows] = [theirs[tuple(cell)] for cell in (batch.indices >> halvings).tolist()]
+    return numbers[rows], numbers[corners], shares

@@ -1,0 +1,13 @@
+"""`hetpr import-weights`."""
+
+from argparse import Namespace
+
+from ..errors import HetprError
+from ..network.importer import import_checkpoint
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.output.exists():
+        raise HetprError(f"{arguments.output} exists already; remove it or choose another name")
+    import_checkpoint(arguments.checkpoint).save(arguments.output)
+    print(f"wrote {arguments.output}")

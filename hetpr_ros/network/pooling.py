@@ -1,0 +1,45 @@
+"""From a cloud's local features to its descriptor: second-order pooling and power normalisation."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def pool(features: Tensor, clouds: Sequence[slice]) -> Tensor:
+    """Return a unit vector for each cloud's rows."""
+    products = torch.stack([_greatest_products(features[rows]) for rows in clouds])
+    return functional.normalize(_SignedRoot.apply(products.double()).flatten(1)).to(features.dtype)
+
+
+def _greatest_products(features: Tensor) -> Tensor:
+    """Find the point that wins each product first, so that only the winners are kept for the gradient."""
+    size, channels = features.shape[1], features.detach().T.contiguous()
+    winners = torch.zeros(size, size, dtype=torch.long, device=features.device)
+    for a in range(size):
+        winners[a, a:] = winners[a:, a] = (channels[a] * channels[a:]).max(dim=1).indices
+    factors = features.gather(0, winners)
+    return factors * factors.T
+
+
+class _SignedRoot(torch.autograd.Function):
+    """U sqrt(S) V' of symmetric matrices. Unlike an SVD's, its gradient is finite where eigenvalues tie."""
+
+    @staticmethod
+    def forward(context: Any, matrices: Tensor) -> Tensor:
+        values, vectors = torch.linalg.eigh(matrices.nan_to_num(0, 0, 0))  # which raises on NaN
+        context.save_for_backward(values, vectors)
+        root: Tensor = vectors * (values.sign() * values.abs().sqrt())[..., None, :] @ vectors.mT
+        return root.where(matrices.isfinite(), torch.nan)
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> Tensor:
+        values, vectors = context.saved_tensors
+        roots = values.abs().clamp_min(1e-12).sqrt()
+        a, b = roots[..., :, None], roots[..., None, :]
+        same_sign = values[..., :, None] * values[..., None, :] > 0
+        quotients = torch.where(same_sign, 1 / (a + b), (a + b) / (a * a + b * b))
+        by_matrices: Tensor = vectors @ (quotients * (vectors.mT @ slope @ vectors)) @ vectors.mT
+        return by_matrices

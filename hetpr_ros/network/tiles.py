@@ -1,0 +1,175 @@
+"""Sparse convolution on a CPU: gathering, multiplying and scattering in one pass, in vector registers.
+
+The operands are float32, or both `Rounded`. x86 multiplies twice as many 16-bit integers at a time.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from ..kernels import Array, kernel
+
+LANES = 8  # in a vector, and so the fewest output channels that these kernels take
+# A rounded row has this length. No entry then overflows 16 bits, and no product of two rows 32 bits.
+LENGTH = 32_700
+WIDE_ROWS, TALL_ROWS = 3, 5
+_INT = ir.IntType(32)
+_FLOATS, _INTS, _SHORTS = (
+    ir.VectorType(*kind) for kind in ((ir.FloatType(), LANES), (_INT, LANES), (ir.IntType(16), 2 * LANES))
+)
+
+
+class Rounded(NamedTuple):
+    """Rows, or the columns of matrices, as 16-bit integers. Each int32 holds two successive ones."""
+
+    values: Array
+    scales: Array  # by which each row or column is multiplied back
+
+
+@kernel
+def round_rows(rows: Array) -> Rounded:
+    count, depth = rows.shape
+    values, scales = np.empty((count, depth + depth % 2), np.int16), np.empty(count, np.float32)
+    for i in range(count):
+        squares = np.float32(1e-30)
+        for c in range(depth):
+            squares += rows[i, c] * rows[i, c]
+        scales[i] = np.sqrt(squares) / np.float32(LENGTH)
+        factor, values[i, -1] = np.float32(1) / scales[i], 0
+        for c in range(depth):
+            values[i, c] = np.int32(np.rint(rows[i, c] * factor))
+    return Rounded(values.view(np.int32), scales)
+
+
+def round_columns(matrices: Array) -> Rounded:
+    """Round a column at one scale in all matrices. Repeat what the last vector overlaps, to align it too."""
+    count, depth, width = matrices.shape
+    scales = np.linalg.norm(matrices, axis=1).max(axis=0).clip(1e-15) / np.float32(LENGTH)
+    columns = (np.arange(0, width, LANES).clip(max=width - LANES)[:, None] + np.arange(LANES)).ravel()
+    values = np.pad(np.rint(matrices / scales).astype(np.int16), [(0, 0), (0, depth % 2), (0, 0)])
+    aligned = torch.empty(count, (depth + 1) // 2, len(columns), 2, dtype=torch.int16).numpy()
+    aligned[:] = values[:, :, columns].reshape(count, -1, 2, len(columns)).transpose(0, 1, 3, 2)
+    return Rounded(aligned.view(np.int32).reshape(aligned.shape[:3]), scales)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    lane = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT(0))
+    return builder.shuffle_vector(lane, lane, _INTS([0] * LANES))
+
+
+def _multiply_add(builder: Any, total: Any, a: Any, b: Any) -> Any:
+    if total.type == _FLOATS:
+        return builder.fadd(total, builder.fmul(a, b, flags=("contract",)), flags=("contract",))
+    wide = ir.VectorType(_INT, 2 * LANES)
+    products = builder.mul(*(builder.sext(builder.bitcast(vector, _SHORTS), wide) for vector in (a, b)))
+    halves = (_INTS(list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    return builder.add(total, builder.add(*(builder.shuffle_vector(products, products, h) for h in halves)))
+
+
+def _tile(rows: int, vectors: int) -> Any:
+    """Make a function that adds `features[sources[i]] @ matrices[k]` to `out[targets[i]]`, for `rows` values
+    of i from `first`, and `vectors` vectors of columns from `column`.
+
+    Pairs past `last`, and vectors past the last column, are moved back onto earlier ones. The output is
+    loaded before any of it is stored, so what overlaps is merely written twice.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        def arrays(number: int) -> list[Any]:
+            kind, value = signature.args[number], arguments[number]
+            parts = [(kind, value)]
+            if not isinstance(kind, types.Array):
+                parts = list(zip(kind, cgutils.unpack_tuple(builder, value), strict=True))
+            return [context.make_array(own)(context, builder, part) for own, part in parts]
+
+        (features, *row_scales), [matrices], [out], pairs = map(arrays, range(4))
+        k, first, last, column = cgutils.unpack_tuple(builder, arguments[4])
+        (_, depth, padded), (_, width) = (cgutils.unpack_tuple(builder, own.shape) for own in (matrices, out))
+        kind = _INTS if row_scales else _FLOATS
+
+        def ahead(start: Any, step: int, limit: Any) -> Any:
+            index = builder.add(start, start.type(step))
+            return builder.select(builder.icmp_signed("<", index, limit), index, limit)
+
+        def row_of(start: Any, index: Any, length: Any) -> Any:
+            return builder.gep(start, [builder.mul(index, length)])
+
+        def item(start: Any, index: Any) -> Any:
+            return builder.load(builder.gep(start, [index]))
+
+        def vectors_of(start: Any, index: Any, length: Any, kind: Any) -> list[Any]:
+            row, limit = row_of(start, index, length), builder.sub(length, length.type(LANES))
+            columns = (ahead(column, v * LANES, limit) for v in range(vectors))
+            return [builder.bitcast(builder.gep(row, [offset]), kind.as_pointer()) for offset in columns]
+
+        sources, targets = ([item(own.data, ahead(first, r, last)) for r in range(rows)] for own in pairs)
+        inputs = [row_of(features.data, source, depth) for source in sources]
+        matrix = row_of(matrices.data, k, builder.mul(depth, padded))
+        sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(vectors)] for _ in sources]
+        with cgutils.for_range(builder, depth) as loop:
+            line = [builder.load(at, align=4) for at in vectors_of(matrix, loop.index, padded, kind)]
+            for row, totals in zip(inputs, sums, strict=True):
+                value = _spread(builder, item(row, loop.index))
+                for total, weights in zip(totals, line, strict=True):
+                    builder.store(_multiply_add(builder, builder.load(total), value, weights), total)
+
+        results = []
+        for source, target, totals in zip(sources, targets, sums, strict=True):
+            for total, home in zip(totals, vectors_of(out.data, target, width, _FLOATS), strict=True):
+                before, added = builder.load(home, align=4), builder.load(total)
+                if row_scales:
+                    scale = _spread(builder, item(row_scales[0].data, source))
+                    results.append(
+                        (_multiply_add(builder, before, builder.sitofp(added, _FLOATS), scale), home)
+                    )
+                else:
+                    results.append((builder.fadd(before, added), home))
+        for result, home in results:
+            builder.store(result, home, align=4)
+
+    def tile(typing: Any, features: Any, matrices: Any, out: Any, pairs: Any, where: Any) -> Any:
+        return types.void(features, matrices, out, pairs, where), generate
+
+    return intrinsic(tile)
+
+
+# Their sums and operands fit the sixteen registers of AVX2.
+_wide_tile, _tall_tile = _tile(WIDE_ROWS, 3), _tile(TALL_ROWS, 2)
+
+
+@kernel
+def convolve_blocks(operands: tuple, pairs: tuple, finish: tuple, out: Array, blocks: Array) -> None:
+    """Fill some blocks of `out`, each while it is in the cache. All arrays must be contiguous.
+
+    The sums are scaled, shifted, added to the shortcut if that has any rows, and raised to `floor`.
+    """
+    (features, matrices), (sources, targets, starts, edges) = operands, pairs
+    (scales, shift, shortcut, floor), rows, width = finish, (sources, targets), out.shape[1]
+    for block in blocks:
+        own = out[edges[block] : edges[block + 1]]
+        flat, added = own.reshape(-1), shortcut[edges[block] : edges[block + 1]].reshape(-1)
+        flat[:] = 0
+        for k in range(len(starts)):
+            first, end = starts[k, block], starts[k, block + 1]
+            column, left = 0, (width + LANES - 1) // LANES
+            while left > 0:
+                if left == 3 or left > 4:  # a last, overlapping vector must share a tile with the one before
+                    for i in range(first, end, WIDE_ROWS):
+                        _wide_tile(features, matrices, out, rows, (k, i, end - 1, column))
+                    column, left = column + 3 * LANES, left - 3
+                else:
+                    for i in range(first, end, TALL_ROWS):
+                        _tall_tile(features, matrices, out, rows, (k, i, end - 1, column))
+                    column, left = column + 2 * LANES, left - 2
+        for row in range(len(own)):
+            for c in range(width):
+                own[row, c] = own[row, c] * scales[c] + shift[c]
+        for i in range(len(added)):
+            flat[i] += added[i]
+        for i in range(len(flat)):
+            flat[i] = floor if flat[i] < floor else flat[i]

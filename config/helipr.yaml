@@ -12,6 +12,7 @@ pairs:
   - {query: Bridge02, map: Bridge03}
 sensors: [Ouster, Velodyne, Avia, Aeva]
 methods: [bev_search, scan_context, std, ring_pp]
+# weights: training/weights.safetensors   # in place of --weights; either adds logg3d to the methods
 
 # Where a recording is, under the root. {sequence}, {sensor} and {sensor_lower} are filled in.
 source: "{sequence}"      # a HeLiPR folder or a bag

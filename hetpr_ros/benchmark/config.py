@@ -5,7 +5,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import HetprError
-from ..settings import METHODS, PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, load_yaml
+from ..settings import (
+    LEARNED,
+    METHODS,
+    PLACE_SPACING,
+    QUERY_SPACING,
+    RIGHT_WITHIN,
+    Settings,
+    find_yaml,
+    load_yaml,
+    name_list,
+)
 
 TRUTH, NO_MOTION = "truth", "none"
 
@@ -35,14 +45,15 @@ class Config:
     radius: float = RIGHT_WITHIN
     exclude_seconds: float = 30.0
     settings: Settings = field(default_factory=lambda: Settings(anchor="first", verify=False))
+    weights: str = ""
 
     def settings_for(self, method: str) -> Settings:
-        return self.settings.updated({"method": method})
+        return self.settings.updated({"method": method, "weights": self.weights if method == LEARNED else ""})
 
 
-def read_config(name: Path, root: Path | None) -> Config:
-    """Read a file, or the shipped one of that name. Its own `root` counts from the file's folder."""
-    path = _find(name)
+def read_config(name: Path, root: Path | None, weights: Path | None = None) -> Config:
+    """Read a file, or the shipped one of that name. Its own `root` and `weights` count from its folder."""
+    path = find_yaml(name, {"helipr": "helipr.yaml"})
     values = load_yaml(path)
     known = {declaration.name: declaration for declaration in fields(Config)}
     for key, value in values.items():
@@ -58,26 +69,18 @@ def read_config(name: Path, root: Path | None) -> Config:
         raise HetprError(f"there is no folder {root}; give the dataset's with --root")
     values |= {"root": root.resolve(), "pairs": _pairs(values.get("pairs"))}
     for key in {"sensors", "methods"} & set(values):
-        values[key] = _names(key, values[key])
+        values[key] = name_list(key, values[key])
+    if weights or values.get("weights"):
+        file = weights or path.parent / Path(values["weights"]).expanduser()
+        methods = dict.fromkeys([*values.get("methods", METHODS), LEARNED])
+        values |= {"weights": str(file.resolve()), "methods": list(methods)}
     changes = values.pop("settings", None) or {}
-    if not isinstance(changes, dict) or "method" in changes:
-        raise HetprError("settings must hold `name: value` lines, and methods go under `methods`")
+    if not isinstance(changes, dict) or {"method", "weights"} & set(changes):
+        raise HetprError("settings must hold `name: value` lines; `methods` and `weights` go outside it")
     config = Config(**values, settings=Config(root, []).settings.updated(changes))
     for method in config.methods:
         config.settings_for(method)
     return config
-
-
-def _find(name: Path) -> Path:
-    paths, (_, _, beside, *above) = [name], Path(__file__).parents
-    if name.name and name == Path(name.name):
-        # The shipped files are beside the package in a checkout, and under the prefix in an installation.
-        folders = [beside / "config", *(prefix / "share" / "hetpr_ros" / "config" for prefix in above)]
-        paths += [folder / name.with_suffix(".yaml") for folder in folders]
-    for path in paths:
-        if path.is_file():
-            return path
-    raise HetprError(f"there is no file {name}; give a YAML file, or `helipr` for the shipped protocol")
 
 
 def _check_scalar(key: str, value: Any, default: Any) -> None:
@@ -88,17 +91,11 @@ def _check_scalar(key: str, value: Any, default: Any) -> None:
         raise HetprError(f"{key} is {value!r}; it must be a number from 0 up")
 
 
-def _names(key: str, value: Any) -> list[str]:
-    if not isinstance(value, list) or not value or not all(isinstance(name, str) for name in value):
-        raise HetprError(f"{key} is {value!r}; it must be a list of names, in quotes if they are numbers")
-    return list(dict.fromkeys(value))
-
-
 def _pairs(value: Any) -> list[Pair]:
     entries = value if isinstance(value, list) else []
     if not entries or not all(
         isinstance(entry, dict) and set(entry) == set(Pair._fields) for entry in entries
     ):
         raise HetprError("pairs must be a list of entries like `{query: Town01, map: Town03}`")
-    _names("a sequence in pairs", [name for entry in entries for name in entry.values()])
+    name_list("a sequence in pairs", [name for entry in entries for name in entry.values()])
     return list(dict.fromkeys(Pair(**entry) for entry in entries))

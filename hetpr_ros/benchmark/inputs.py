@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -26,10 +27,10 @@ class Input:
     fingerprint: str
 
 
-def find_inputs(config: Config) -> dict[tuple[str, str], Input]:
+def find_inputs(config: Config, sequences: Iterable[str]) -> dict[tuple[str, str], Input]:
     """Return the inputs by sequence and sensor, or raise one error for all that are unusable."""
     queried = {pair.query for pair in config.pairs}
-    sequences = dict.fromkeys(name for pair in config.pairs for name in pair)
+    sequences = dict.fromkeys(sequences)
     inputs = {}
     problems: dict[str, None] = {}
     for sequence, sensor in progress([(a, b) for a in sequences for b in config.sensors], "checking inputs"):
@@ -68,10 +69,14 @@ def _input(config: Config, sequence: str, sensor: str, queried: bool) -> Input:
         poses(config.truth),
     )
     if not source.exists():
-        raise HetprError(f"there is no sequence {source}; add it, or leave out its pairs")
+        raise HetprError(f"there is no sequence {source}; add it, or leave it out")
     motion = None
     if queried and config.motion != NO_MOTION:
         motion = truth if config.motion == TRUTH else poses(config.motion)
+    return checked_input(source, topic, truth, motion)
+
+
+def checked_input(source: Path, topic: str | None, truth: str, motion: str | None = None) -> Input:
     scans, named = open_scans(source, topic), list(dict.fromkeys([truth, motion or truth]))
     for name in named:
         scans.poses(name).frames.doubt(next(iter(scans)).frame_id, name)

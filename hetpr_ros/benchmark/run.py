@@ -1,11 +1,13 @@
 """Planning a benchmark: which files it needs, which of them the cache lacks, and the scored result."""
 
 import fcntl
+import hashlib
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +15,10 @@ import numpy as np
 
 from ..errors import HetprError
 from ..evaluation.protocol import Evaluation
+from ..files import atomic_write
 from ..maps.place_map import Map
+from ..methods import create_method
+from ..settings import LEARNED
 from .config import Config, Pair
 from .inputs import Input, code_version, digest, find_inputs
 from .tasks import Locate, Prepare, earlier_places, read_answers, read_truth
@@ -40,10 +45,13 @@ def run_benchmark(
     config: Config, folder: Path, jobs: int = 1, scheduler: str | None = None
 ) -> dict[Cell, Evaluation]:
     """Compute what the cache in `folder` lacks, and score every cell."""
-    inputs, folder = find_inputs(config), folder.resolve()
+    inputs, folder = find_inputs(config, chain(*config.pairs)), folder.resolve()
     cells = [Cell(*parts) for parts in product(config.pairs, config.methods, config.sensors, config.sensors)]
-    files = {cell: _files(cell, config, inputs, folder) for cell in cells}
-    with _claimed(folder):
+    learned = create_method(config.settings_for(LEARNED)).equip({}) if LEARNED in config.methods else {}
+    with claimed(folder):
+        if learned:
+            config = replace(config, weights=str(_keep(learned["weights"].tobytes(), folder)))
+        files = {cell: _files(cell, config, inputs, folder) for cell in cells}
         preparations, searches = _plan(files, config, inputs)
         log.info(
             "%d recordings to read, and %d maps to search with a method", len(preparations), len(searches)
@@ -53,6 +61,15 @@ def run_benchmark(
             run(searches, "locating")
     open_map = cache(Map)
     return {cell: _score(open_map(own.map), own, config.radius) for cell, own in files.items()}
+
+
+def _keep(weights: bytes, folder: Path) -> Path:
+    """Copy weights into the cache, where workers find them and no training run replaces them."""
+    path = folder / f"{hashlib.sha256(weights).hexdigest()[:20]}.safetensors"
+    if not path.exists():
+        with atomic_write(path) as file:
+            file.write(weights)
+    return path
 
 
 def _files(cell: Cell, config: Config, inputs: dict[tuple[str, str], Input], folder: Path) -> _Files:
@@ -106,16 +123,14 @@ def _score(site: Map, own: _Files, radius: float) -> Evaluation:
 
 
 @contextmanager
-def _claimed(folder: Path) -> Iterator[None]:
-    """Keep other runs out of the cache, and clear away what a killed one left half written."""
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder, and clear away what a killed one left half written."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise HetprError(
-                f"another benchmark is using {folder}; wait for it, or choose another -o"
-            ) from None
+            raise HetprError(f"another run is using {folder}; wait for it, or choose another -o") from None
         for draft in folder.glob(".*.part"):
             draft.unlink()
         yield

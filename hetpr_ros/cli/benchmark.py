@@ -13,7 +13,7 @@ from ..maps import indexes
 def run(arguments: Namespace) -> None:
     if arguments.jobs < 1 or (arguments.scheduler and arguments.jobs > 1):
         raise HetprError("give either --jobs of 1 or more, or --scheduler")
-    config = read_config(arguments.config, arguments.root)
+    config = read_config(arguments.config, arguments.root, arguments.weights)
     indexes.log.setLevel(logging.WARNING)  # every map of the cache has its descriptors derived
     results = run_benchmark(config, arguments.output / "cache", arguments.jobs, arguments.scheduler)
     table = overview(config, write_report(arguments.output, config, results), config.pairs)

@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 def open_index(site: Map, method: Method) -> Index:
     """Return the descriptors that a method needs, computing them from the map's clouds if it lacks them."""
+    method.equip(site.reader.series(f"{method.name}/"))
     name = _name(site, method)
     if index := site.reader.series(f"{name}/"):
         return index
@@ -42,6 +43,13 @@ def open_index(site: Map, method: Method) -> Index:
 
 
 def write_index(writer: Writer, site: Map, method: Method) -> None:
+    """Add a method's descriptors to a new map, and whatever else its queries need."""
+    for part, array in method.equip({}).items():
+        writer.append(f"{method.name}/{part}", array)
+    _write_descriptors(writer, site, method)
+
+
+def _write_descriptors(writer: Writer, site: Map, method: Method) -> None:
     name = _name(site, method)
     for part, array in method.build(site):
         writer.append(f"{name}/{part}", array)
@@ -49,7 +57,7 @@ def write_index(writer: Writer, site: Map, method: Method) -> None:
 
 def _derive(file: IO[bytes], label: str, site: Map, method: Method) -> Index:
     writer = Writer(file)
-    write_index(writer, site, method)
+    _write_descriptors(writer, site, method)
     writer.finish({"map": site.header["id"]})
     return Reader(file, label).series(f"{_name(site, method)}/")
 

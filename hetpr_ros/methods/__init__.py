@@ -10,6 +10,7 @@ _CLASSES = {
     "scan_context": "ScanContext",
     "std": "StableTriangles",
     "ring_pp": "RingPlusPlus",
+    "logg3d": "Logg3d",
 }
 
 

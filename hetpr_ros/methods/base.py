@@ -61,6 +61,13 @@ class Method(ABC):
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
 
+    def equip(self, carried: Index) -> dict[str, Array]:
+        """Take what the settings lack from the arrays that a map carries for this method, or fail.
+
+        Return those that a new map must carry. This comes before any other call.
+        """
+        return {}
+
     @abstractmethod
     def recipe(self) -> list[Any]:
         """Return a revision number, raised whenever `build` changes, and the settings that `build` uses."""

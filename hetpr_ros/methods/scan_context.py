@@ -9,6 +9,7 @@ import numpy as np
 from ..clouds.levelling import View
 from ..clouds.transforms import bearing, planar
 from ..kernels import Array, kernel
+from ..settings import ScanContextSettings
 from .base import Candidate, Index, Method, Site, smallest
 
 SHIFT_WINDOW = 0.05  # of a full turn, each way from where the sector keys align
@@ -90,6 +91,18 @@ class ScanContext(Method):
 
     def _pose(self, row: int, shift: int) -> Array:
         return self._frames[row] @ planar(-2 * np.pi * shift / self.settings.scan_context.sectors)
+
+
+def turn_between(query: View, place: View, scale: float) -> Array:
+    """Return the turn that best lays a query on a nearby place's cloud.
+
+    Cosines are summed rather than averaged, so that narrow views do not settle for one shared sector.
+    """
+    own = ScanContextSettings()
+    shape = own.rings, own.sectors, own.radius * scale, own.height_offset
+    first, second = (_unit_columns(_context(view.points, 0.0, *shape)) for view in (query, place))
+    shift = np.argmax([np.vdot(first, np.roll(second, shift, axis=1)) for shift in range(own.sectors)])
+    return planar(-2 * np.pi * shift / own.sectors)
 
 
 def _unit_columns(contexts: Array) -> Array:

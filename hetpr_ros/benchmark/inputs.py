@@ -76,11 +76,13 @@ def _input(config: Config, sequence: str, sensor: str, queried: bool) -> Input:
     return checked_input(source, topic, truth, motion)
 
 
-def checked_input(source: Path, topic: str | None, truth: str, motion: str | None = None) -> Input:
-    scans, named = open_scans(source, topic), list(dict.fromkeys([truth, motion or truth]))
+def checked_input(
+    source: Path, topic: str | None, truth: str, motion: str | None = None, **hints: Any
+) -> Input:
+    scans, named = open_scans(source, topic, **hints), list(dict.fromkeys([truth, motion or truth]))
     for name in named:
-        scans.poses(name).frames.doubt(next(iter(scans)).frame_id, name)
+        scans.poses(name).frames.doubt(scans.frame_id, name)
     # The change time catches a file that was replaced by one of the same size and modification time.
     stats = ((file, file.stat()) for file in scans.files(*named))
     files = [(file, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for file, stat in stats]
-    return Input(source, topic, truth, motion, digest(files, topic, truth))
+    return Input(source, topic, truth, motion, digest(files, topic, truth, hints))

@@ -1,44 +1,50 @@
-"""The node over real rclpy: simulated 128-beam scans at 10 Hz, odometry at 200 Hz, 2,000 places."""
+"""The node over real rclpy on a simulated 10 km map: its start, a kidnapping, and each method's pace."""
 
+import time
 from argparse import Namespace
-from heapq import merge
 
 import numpy as np
 
-from hetpr_ros.clouds.trajectory import Trajectory
-from hetpr_ros.ros.player import running_node
-from hetpr_ros.settings import METHODS
+from hetpr_ros.clouds.transforms import separation
+from hetpr_ros.evaluation.protocol import WRONG_DEGREES, WRONG_METRES
+from hetpr_ros.ros.player import matrix_of
+from hetpr_ros.settings import METHODS, Settings
 from hetpr_ros.simulation.drive import Drive
-from hetpr_ros.simulation.recording import pose_messages, scan_messages
-from hetpr_ros.sources.messages import ODOMETRY, POINT_CLOUD
+from hetpr_ros.simulation.sensors import SENSORS
 
 from .common import Rows, long_town
+from .robot import Robot, cpu_seconds, started
 
-FRAMES, SECONDS = range(3000, 3200), 20
-ODOMETRY_PERIOD_NS = 5_000_000
+LEGS = [range(first, first + 40) for first in (3000, 7000, 1000)]  # it is kidnapped between them
 
 
 def run(options: Namespace) -> Rows:
-    yield "Method", "Frames received", "Answers a second", "Accepted", "Median latency, ms"
+    yield (
+        *("Method", "LiDAR", "Odometry", "Start, s", "First pose, s", "Right again after, m"),
+        *("Poses", "Wrong", "Median latency, ms", "Cores"),
+    )
     world, site = long_town(options.work, 10, "ouster")
-    drive = Drive(world, "ouster", 2)
-    scans = list(scan_messages(map(drive.scan, FRAMES), "/points"))
-    stamps = np.arange(scans[0][0], scans[-1][0] + 2 * 10**8, ODOMETRY_PERIOD_NS)
-    odometry = Trajectory.from_matrices(stamps, drive.odometry.at(stamps))
-    messages = list(merge(scans, pose_messages(odometry, "/odom", "odom", "ouster")))
-    for method in (name for name in METHODS if name != "std"):  # STD needs a map of its own
-        with running_node({"map": site.path, "odometry": "/odom", "method": method}) as player:
-            player.advertise("/points", POINT_CLOUD)
-            player.advertise("/odom", ODOMETRY)
+    cases = [(METHODS[0], sensor, source) for sensor in SENSORS for source in ("/odom", "builtin")]
+    cases += [
+        (method, "ouster", "/odom") for method in METHODS[1:] if method != "std"
+    ]  # STD needs its own map
+    for method, sensor, source in cases:
+        drive = Drive(world, sensor, 2)
+        robot = Robot(drive, [frame for leg in LEGS for frame in leg])
+        messages, launched = list(robot.messages(len(robot.scans))), time.monotonic()
+        with started({"map": site.path, "odometry": source, "method": method}) as player:
+            ready, cpu = time.monotonic(), cpu_seconds(player)
             player.play(messages)
-            player.wait(lambda: scans[-1][0] in player.answers, 5)
-        answers = list(player.answers.values())
-        received = f"{answers[-1]['frames_received']} of {len(scans)}"
-        latency = np.median([int(answer["latency_ms"]) for answer in answers])
+            cores = (cpu_seconds(player) - cpu) / (time.monotonic() - ready)
+        errors = {s: separation(matrix_of(m), robot.truth(s)) for s, m in player.poses.items()}
+        right = [s for s, error in errors.items() if error[0] <= WRONG_METRES and error[1] <= WRONG_DEGREES]
+        numbers = np.array([robot.number(stamp) for stamp in right])
+        window_full = player.sent["/points"][Settings().frames(drive.sensor.livox) - 1]
+        # A frame is a metre.
+        again = [min(numbers[numbers >= at] - at + 1, default=np.inf) for at in (40, 80)]
         yield (
-            method,
-            received,
-            len(answers) / SECONDS,
-            f"{len(player.poses)} of {len(answers)}",
-            round(latency),
+            *(method, sensor, source, ready - launched),
+            player.answered[right[0]] - window_full if right else np.inf,
+            *(max(again), len(errors), len(errors) - len(right)),
+            *(round(np.median(robot.latencies_ms(player))), cores),
         )

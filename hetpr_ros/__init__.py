@@ -18,6 +18,7 @@ _HOMES = {
     "Trajectory": "clouds.trajectory",
     "build_map": "maps.from_drive",
     "build_map_from_cloud": "maps.from_cloud",
+    "extend_map": "extension",
     "open_scans": "sources.recordings",
     "read_cloud": "sources.cloud_files",
 }

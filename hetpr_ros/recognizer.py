@@ -1,14 +1,14 @@
 """Scans in, recognitions out: the one pipeline that the node, `locate` and `evaluate` share."""
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from .clouds.aggregation import Submap, aggregate, anchor_of
+from .clouds.aggregation import Submap, aggregate
 from .clouds.levelling import Surfaces, View
 from .clouds.region import Region
 from .clouds.scan import Scan
@@ -22,7 +22,8 @@ from .maps.place_map import Map
 from .methods import create_method
 from .methods.base import Candidate
 from .settings import QUERY_SPACING, Settings
-from .verification.verdict import NO_STRUCTURE, verify
+from .threads import in_order
+from .verification.verdict import NO_STRUCTURE, confirm, verify
 
 RANKED = 5  # places that an answer lists, for recall@5
 REGION_SLACK = 12.0  # metres outside a region at which a place may still be the one that matches
@@ -78,9 +79,6 @@ class Recognizer:
             raise HetprError(f"the poses of {odometry.name} do not cover the scans' times; give some that do")
         seconds: dict[str, float] = {}
         with _timed(seconds, "preprocess"):
-            if odometry and odometry.jumps(window[0].stamp_ns, window[-1].stamp_ns):
-                # The other frames would land in the wrong spot, and could carry the pose there.
-                window, odometry = [anchor_of(window, self.settings)], None
             submap = aggregate(window, odometry, self.settings)
         answer = self.recognize_submap(submap, region)
         return replace(answer, seconds=seconds | answer.seconds)
@@ -94,8 +92,9 @@ class Recognizer:
     ) -> Iterator[Recognition]:
         """Answer a query every `spacing` metres of odometry; without odometry, for each window in turn."""
         usable = covered(scans, odometry) if odometry else covered(scans)
-        for window in query_windows(usable, odometry, spacing, self.settings):
-            yield self.recognize(window, odometry, region)
+        windows = query_windows(usable, odometry, spacing, self.settings)
+        each = in_order if isinstance(scans, Sized) else map  # reading ahead would hold up a live stream
+        yield from each(lambda window: self.recognize(window, odometry, region), windows)
 
     def recognize_submap(
         self, submap: Submap, region: Region | None = None, allowed: Array | None = None, ranked: int = RANKED
@@ -120,9 +119,16 @@ class Recognizer:
             return Recognition(submap.stamp_ns, NO_CANDIDATE if views else NO_STRUCTURE, seconds=seconds)
         candidates.sort(key=lambda found: -found[0].score)
         with _timed(seconds, "verify" if self.settings.verify else "search"):
-            answer = self._judge(submap.stamp_ns, candidates, region, allowed)
+            answer = self._judge(submap, candidates, region, allowed)
         ranking = tuple(dict.fromkeys([*answer.ranking, *(found.place for found, _ in candidates)]))[:ranked]
         return replace(answer, ranking=ranking, place_stamp_ns=self.map.stamp_of(ranking[0]), seconds=seconds)
+
+    def confirms(self, submap: Submap, pose: Array) -> bool:
+        """Return whether a cloud lies on the map at a pose that is expected, if not only there."""
+        if not len(submap.points):
+            return False
+        view = View.of(submap.points, Surfaces(submap.points).level_near(self.map.up @ pose[:3, :3]))
+        return confirm(self.map, view, pose, self.settings.verification, submap.witness)
 
     def warm_up(self) -> None:
         """Compile or load every kernel that a query needs, by locating one of the map's own places."""
@@ -149,16 +155,19 @@ class Recognizer:
 
     def _judge(
         self,
-        stamp_ns: int,
+        submap: Submap,
         candidates: list[tuple[Candidate, View]],
         region: Region | None,
         allowed: Array | None,
     ) -> Recognition:
+        stamp_ns = submap.stamp_ns
         if not self.settings.verify:
             best, view = candidates[0]
             reason = "" if best.confident else BELOW_THRESHOLD
             return Recognition(stamp_ns, reason, best.score, pose=best.T_map_level @ view.T_level_sensor)
-        verdict = verify(self.map, self.method, candidates, self.settings.verification, region)
+        verdict = verify(
+            self.map, self.method, candidates, self.settings.verification, region, submap.witness
+        )
         if verdict.fit is None:
             return Recognition(stamp_ns, verdict.reason, verdict.score)
         pose = verdict.fit.pose

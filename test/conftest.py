@@ -1,10 +1,12 @@
 import csv
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from message_packages import provide_messages
 
 from hetpr_ros import build_map
 from hetpr_ros.simulation.drive import Drive
@@ -50,6 +52,15 @@ def bags(mapping, revisit, tmp_path_factory):
     write_drive(folder / "map drive", mapping)
     write_drive(folder / "query", revisit)
     return folder
+
+
+@pytest.fixture(scope="session")
+def messages(tmp_path_factory):
+    """Livox's message package and tf2_msgs."""
+    pytest.importorskip("colcon_core", reason="building message packages needs colcon")
+    if not shutil.which("cmake"):
+        pytest.skip("building message packages needs CMake and a C++ compiler")
+    provide_messages(tmp_path_factory.mktemp("workspace"))
 
 
 @pytest.fixture(scope="session")

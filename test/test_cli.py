@@ -118,7 +118,7 @@ def faulty(bags, mapping, site, tmp_path_factory):
         ("build-map two -o MAP --poses poses.txt", "several cloud topics: /a, /b"),
         ("build-map polar -o MAP --poses poses.txt", "no x, y and z"),
         ("build-map drive -o MAP --poses late.txt", "do not cover the scans' times"),
-        ("build-map registered -o MAP", "the world frame of /pose"),
+        ("build-map registered -o MAP", "in world, a world frame"),
         ("build-map nowhere -o MAP", "does not exist"),
         ("build-map drive -o poses.txt --poses poses.txt", "is not a map"),
         ("build-map drive -o MAP --voxle 1", "--voxle"),

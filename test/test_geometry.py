@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.clouds.neighbours import nearest_neighbours, surface_normals
+from hetpr_ros.clouds.overlay import Overlay
 from hetpr_ros.clouds.transforms import bearing, inverse, planar, separation, transform, upright
 from hetpr_ros.clouds.visibility import Sight, visible
 from hetpr_ros.clouds.voxels import downsample
@@ -102,3 +103,18 @@ def test_a_dropout_is_not_covered():
 def test_a_pose_without_an_orientation_is_refused():
     with pytest.raises(HetprError, match="unit quaternion"):
         Trajectory([0], [[0] * 7])
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0, 5, 40]))
+def test_an_overlay_counts_what_a_plain_lookup_does(seed, reach):
+    rng, cell = np.random.default_rng(seed), 0.5
+    surfaces, query = (rng.uniform([-9, -9, -5, 0], [9, 9, 15, 1], (n, 4)).astype("f4") for n in (3000, 600))
+    hits = Overlay(surfaces, query, cell, reach).hits(query, reach)
+    corner = np.append(query[:, :2].min(axis=0).astype(float) - (reach + 1) * cell, -6.0)
+    size, around = [cell, cell, 1.5 * cell], np.indices((2, 2, 2)).reshape(3, -1).T
+    cells = np.floor((surfaces[:, :3] - corner) / size - 0.5).astype(int)
+    marked = set(map(tuple, (cells[:, None] + around).reshape(-1, 3).tolist()))
+    shift = rng.integers(-reach // 2, reach // 2 + 1, 2)
+    landed = np.floor((query[:, :3] - corner) / size).astype(int) + np.append(shift, 0)
+    expected = sum(tuple(at) in marked for at in landed.tolist())
+    assert abs(int(hits[tuple(shift + reach)]) - expected) <= 3  # at the rim of the grid

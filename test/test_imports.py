@@ -6,15 +6,15 @@ from pathlib import Path
 import hetpr_ros
 
 LAYERS = [
-    {"errors", "kernels", "progress"},
+    {"errors", "kernels", "progress", "threads"},
     {"files", "settings", "startup"},
     {"clouds"},
     {"network", "motion"},
-    {"methods", "sources", "live"},
-    {"maps", "feed"},
+    {"methods", "sources"},
+    {"maps"},
     {"verification"},
     {"recognizer"},
-    {"evaluation", "simulation"},
+    {"evaluation", "simulation", "live", "extension"},
     {"ros", "benchmark", "training"},
     {"cli"},
     {"__init__", "__main__"},

@@ -1,75 +1,84 @@
 """The node, in its own process, over real rclpy."""
 
 import json
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from heapq import merge
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import window
-from message_packages import build_livox_messages
+from robot import with_odometry
 
 from hetpr_ros import Recognizer, Scan, Settings
-from hetpr_ros.clouds.trajectory import to_rows
 from hetpr_ros.simulation.drive import Drive
-from hetpr_ros.simulation.recording import pose_messages, scan_messages, write_bag
-from hetpr_ros.sources.messages import POINT_CLOUD
+from hetpr_ros.simulation.recording import scan_messages
+from hetpr_ros.sources.messages import LIVOX_TYPES, ODOMETRY, POINT_CLOUD
 
 pytest.importorskip("rclpy", reason="the node needs ROS 2, or the wheels of requirements-ros.txt")
-from hetpr_ros.ros.player import keep_on_this_machine, running_node
+from hetpr_ros.ros.player import keep_on_this_machine, matrix_of, running_node
 
 FRAMES = range(20, 60)
+CONFIG = Path(__file__).parents[1] / "config"
 
 
-def play_and_compare(site, drive, method, folder, setup=None):
+def play_and_compare(site, drive, method, msgtype):
     scans = [drive.scan(frame) for frame in FRAMES]
-    odometry = pose_messages(drive.odometry, "/odom", "odom", drive.sensor.name)
-    during = (message for message in odometry if abs(message[0] - scans[20].stamp_ns) < 2.5e9)
-    write_bag(folder / "bag", merge(during, scan_messages(scans, "/some/lidar")))
-    offline = Recognizer(site, Settings(method=method))
-    command = [
-        sys.executable,
-        Path(__file__).with_name("play_bag.py"),
-        site.path,
-        folder / "bag",
-        folder / "out",
-        method,
-    ]
-    sourced = ["bash", "-c", 'source "$0" && exec "$@"', setup] if setup else []
-    subprocess.run([*sourced, *command], check=True, timeout=400)
+    with running_node({"map": site.path, "odometry": "/odom", "method": method}) as player:
+        player.advertise("/some/lidar", msgtype)
+        player.advertise("/odom", ODOMETRY)
+        player.play(with_odometry(drive, scans, topic="/some/lidar", custom_msg=True))
+        assert player.wait(lambda: scans[-1].stamp_ns in player.answers, 30)
+        player.pause(0.3)
 
-    live = json.loads((folder / "out").read_text())
-    assert live["exit"] == 0
-    assert live["answers"][str(scans[-1].stamp_ns)]["frames_received"] == str(len(scans))
-    assert len(live["poses"]) >= 2
-    frame_at = {str(scan.stamp_ns): frame for frame, scan in zip(FRAMES, scans, strict=True)}
-    for stamp, values in live["answers"].items():
+    assert player.process.returncode == 0
+    assert player.answers[scans[-1].stamp_ns]["frames_received"] == str(len(scans))
+    assert len(player.poses) >= 2
+    offline = Recognizer(site, Settings(method=method))
+    frame_at = {scan.stamp_ns: frame for frame, scan in zip(FRAMES, scans, strict=True)}
+    for stamp, values in player.answers.items():
         expected = offline.recognize(window(drive, frame_at[stamp], method), drive.odometry)
         assert (values["reason"], values["place"]) == (expected.reason, str(expected.place))
-        assert (stamp in live["poses"]) == expected.accepted
+        assert (stamp in player.poses) == expected.accepted
         if expected.accepted:
-            frame, row, covariance = live["poses"][stamp]
-            assert frame == "map"
+            message = player.poses[stamp]
+            assert message.header.frame_id == "map"
             # Freshly compiled kernels and cached ones differ in their last bits, which can move a voxel.
-            np.testing.assert_allclose(row, to_rows(expected.pose), atol=0.01)
-            np.testing.assert_allclose(covariance, expected.covariance.ravel(), atol=1e-3)
+            np.testing.assert_allclose(matrix_of(message), expected.pose, atol=0.01)
+            np.testing.assert_allclose(message.pose.covariance, expected.covariance.ravel(), atol=1e-3)
 
 
 @pytest.mark.parametrize("method", ["ring_pp", "std"])
-def test_point_cloud2_gives_the_offline_poses(site, world, method, tmp_path):
-    play_and_compare(site, Drive(world, "velodyne", 2), method, tmp_path)
+def test_point_cloud2_gives_the_offline_poses(site, world, method):
+    play_and_compare(site, Drive(world, "velodyne", 2), method, POINT_CLOUD)
 
 
-def test_custom_msg_gives_the_offline_poses(site, world, tmp_path):
-    pytest.importorskip("colcon_core", reason="building Livox's messages needs colcon")
-    if not shutil.which("cmake"):
-        pytest.skip("building Livox's messages needs CMake and a C++ compiler")
-    setup = build_livox_messages(tmp_path / "workspace")
-    play_and_compare(site, Drive(world, "avia", 1, reverse=True), "bev_search", tmp_path, setup)
+def test_custom_msg_gives_the_offline_poses(site, world, messages):
+    play_and_compare(site, Drive(world, "avia", 1, reverse=True), "bev_search", LIVOX_TYPES[1])
+
+
+def test_the_dds_profile_carries_large_best_effort_clouds(site, monkeypatch, tmp_path):
+    code = """if True:
+        import sys
+        from robot import *
+        from hetpr_ros.ros.player import running_node
+        from hetpr_ros.simulation.drive import Drive
+        from hetpr_ros.simulation.worlds import town
+        scan = Drive(town(120, seed=5), "ouster").scan(30)
+        scans = [replace(scan, stamp_ns=scan.stamp_ns + i * PERIOD_NS) for i in range(20)]
+        with running_node({"map": sys.argv[1], "odometry": "none"}) as player:
+            player.advertise("/points", "sensor_msgs/msg/PointCloud2", reliable=False)
+            player.play(clouds(scans))
+            player.wait(lambda: scans[-1].stamp_ns in player.answers, 5)
+        print(list(player.answers.values())[-1]["frames_received"])
+    """
+    udp, profile = "<type>UDPv4</type>", tmp_path / "fastdds.xml"
+    loopback = "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
+    profile.write_text((CONFIG / "fastdds.xml").read_text().replace(udp, udp + loopback))
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))  # a process reads it only once
+    received = subprocess.check_output([sys.executable, "-c", code, site.path], cwd=Path(__file__).parent)
+    assert int(received.split()[-1]) >= 19
 
 
 def test_a_driver_that_restarts_as_best_effort_is_followed(site):
@@ -94,6 +103,7 @@ def test_a_driver_that_restarts_as_best_effort_is_followed(site):
         ("method:=ring_pp", "hetpr build-map"),
         ("voxle:=0.3", "unknown setting 'voxle'"),
         ("verification.min_overlap:=7", "verification.min_overlap is 7"),
+        ("mode:=once", "one of continuous, on_demand"),
     ],
 )
 def test_a_bad_start_ends_in_one_line(parameter, words, tmp_path, monkeypatch):

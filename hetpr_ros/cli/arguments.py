@@ -12,7 +12,7 @@ from ..files import default_map
 from ..settings import PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, read_yaml, walk
 from ..sources.hints import Hints
 
-POSES = "TOPIC|FILE"
+POSES = "POSES"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -38,7 +38,9 @@ def parser() -> argparse.ArgumentParser:
         "source", type=_path, metavar="SOURCE", help="a bag, a folder of scans, a PCD or PLY, or tiles"
     )
     _option(build, "-o --output", "MAP", _path, default_map(), "the file to write")
-    _option(build, "--poses", POSES, str, None, "the sensor's poses: a topic or a pose file")
+    _option(build, "--poses", POSES, str, None, "a topic, a pose file, tf, tf:FRAME or builtin")
+    build.add_argument("--append", action="store_true", help="add the drive to the map, aligning it first")
+    build.add_argument("--aligned", action="store_true", help="its poses are in that map's frame already")
     _source_options(build, PLACE_SPACING, "places")
 
     locate = command("locate", "find where the scans of a bag, or one cloud, are", "MAP SOURCE [options]")
@@ -97,10 +99,11 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
-def settings_of(arguments: argparse.Namespace) -> Settings:
-    """Return the settings: flags beat the file, and the file beats the defaults."""
+def settings_of(arguments: argparse.Namespace, stored: dict[str, Any] | None = None) -> Settings:
+    """Return the settings: flags beat the file, which beats a map's `stored` ones and the defaults."""
     flags = {name: getattr(arguments, name) for name in Settings().flat() if name in arguments}
-    return Settings().updated((read_yaml(arguments.settings) if arguments.settings else {}) | flags)
+    start = Settings().updated({name: value for name, value in (stored or {}).items() if name != "weights"})
+    return start.updated((read_yaml(arguments.settings) if arguments.settings else {}) | flags)
 
 
 def hints_of(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -119,7 +122,7 @@ def _hint_options(command: argparse.ArgumentParser, only: Collection[str] = ()) 
 def _query_options(command: argparse.ArgumentParser, sources: str) -> None:
     command.add_argument("map", type=_path, metavar="MAP")
     command.add_argument("source", type=_path, metavar="SOURCE", help=sources)
-    _option(command, "--odometry", POSES, str, None, "the sensor's motion: a topic or a pose file")
+    _option(command, "--odometry", POSES, str, None, "a topic, a pose file, tf, tf:FRAME, builtin or none")
     _option(command, "--csv", "FILE", _path, None, "write a row for every query")
     command.add_argument(
         "--near", nargs=2, type=float, metavar=("X", "Y"), help="a rough position in the map"

@@ -5,28 +5,35 @@ from pathlib import Path
 
 from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
+from ..extension import extend_map
 from ..maps.from_cloud import build_map_from_cloud
 from ..maps.from_drive import build_map
-from ..maps.writing import check_drive
+from ..maps.place_map import Map
 from ..progress import progress
 from ..sources.cloud_files import read_cloud
 from ..sources.hints import Hints
+from ..sources.motions import Motions
 from ..sources.pose_files import read_poses
 from ..sources.recordings import Scans, open_scans
 from ..sources.tiles import find_tiles, may_be_tiles
 from .arguments import hints_of, settings_of
-from .inputs import poses_for
 
 
 def run(arguments: Namespace) -> None:
-    settings, hints = settings_of(arguments), Hints(**hints_of(arguments))
-    if tiles := find_tiles(arguments.source, hints):
+    if arguments.aligned and not arguments.append:
+        raise HetprError("--aligned is about a drive that is added to a map; add --append")
+    stored = Map(arguments.output).header["settings"] if arguments.append else {}
+    settings, hints = settings_of(arguments, stored), Hints(**hints_of(arguments))
+    poses: Trajectory | None
+    if arguments.append:
+        scans, poses = _drive(arguments, hints)
+        site = extend_map(arguments.output, scans, poses, settings, arguments.spacing, arguments.aligned)
+    elif tiles := find_tiles(arguments.source, hints):
         poses = read_poses(Path(arguments.poses), hints) if arguments.poses else None
         clouds = (read_cloud(tile, hints.layout) for tile in progress(tiles, "reading tiles"))
         site = build_map_from_cloud(clouds, arguments.output, settings, poses, arguments.spacing)
     else:
         scans, poses = _drive(arguments, hints)
-        check_drive(poses, len(scans), arguments.spacing)
         site = build_map(scans, poses, arguments.output, settings, arguments.spacing)
     along = f" along {poses.name}" if poses else ""
     print(f"wrote {site.path}: {len(site)} places{along}, {site.path.stat().st_size / 1e6:.1f} MB")
@@ -35,7 +42,7 @@ def run(arguments: Namespace) -> None:
 def _drive(arguments: Namespace, hints: Hints) -> tuple[Scans, Trajectory]:
     try:
         scans = open_scans(arguments.source, arguments.topic, **hints_of(arguments))
-        return scans, poses_for(scans, arguments.poses)
+        return scans, Motions(scans).poses(arguments.poses)
     except HetprError as error:
         if hints.clouds or "--clouds" in str(error) or not may_be_tiles(arguments.source):
             raise

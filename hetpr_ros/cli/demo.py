@@ -57,7 +57,7 @@ def _play(map_path: Path, bag: Bag) -> None:
         for topic in topics:
             player.advertise(topic, bag.topics[topic].msgtype)
         player.play(bag.messages(*topics))
-        player.wait(lambda: False, 1.0)
+        player.pause(1.5)
     if not player.poses:
         raise HetprError("the node published no pose; see its messages above")
     for stamp_ns, message in player.poses.items():

@@ -7,9 +7,10 @@ from ..evaluation.protocol import evaluate
 from ..evaluation.report import FILES, summary, write_report
 from ..maps.place_map import Map
 from ..recognizer import Recognizer
+from ..sources.motions import Motions
 from ..sources.recordings import open_scans
 from .arguments import hints_of, settings_of
-from .inputs import odometry_for, poses_for, protect_inputs, region_of
+from .inputs import protect_inputs, region_of
 
 RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "within")
 
@@ -19,7 +20,8 @@ def run(arguments: Namespace) -> None:
     hints = hints_of(arguments)
     scans = open_scans(arguments.source, arguments.topic, **hints)
     protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)], scans)
-    truth, odometry = poses_for(scans, arguments.truth), odometry_for(scans, arguments.odometry)
+    motions = Motions(scans)
+    truth, odometry = motions.poses(arguments.truth), motions.odometry(arguments.odometry)
     arguments.output.mkdir(parents=True, exist_ok=True)
     recognizer = Recognizer(site, settings)
     recognizer.warm_up()  # keeps loading out of the timings

@@ -9,7 +9,7 @@ import numpy as np
 from ..clouds.scan import Scan
 from ..errors import HetprError
 from ..kernels import Array
-from ..maps.container import VERSION, is_map
+from ..maps.container import is_map
 from ..maps.place_map import Map
 from ..settings import Settings
 from ..sources.bags import Bag
@@ -42,7 +42,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _map(site: Map) -> Iterator[str]:
-    yield f"map, format {VERSION}, {site.path.stat().st_size / 1e6:.1f} MB"
+    yield f"map, format {site.reader.version}, {site.path.stat().st_size / 1e6:.1f} MB"
     origin = f"a drive of {site.along[-1]:.0f} m" if site.header["aggregate"] else "one cloud"
     yield f"{len(site)} places from {origin}"
     yield _extent(site.positions)

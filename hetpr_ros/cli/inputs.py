@@ -1,37 +1,16 @@
 """Opening what the commands read."""
 
-import logging
 from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..clouds.region import Region
-from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
 from ..sources.pose_frames import MULRAN_POSES
 from ..sources.recordings import Scans
 
-log = logging.getLogger(__name__)
-
 SEARCH_RADIUS = 50.0
 _FILES = ("map", "source", "odometry", "truth", "settings", "times", "calibration")
-
-
-def poses_for(scans: Scans, source: str | None) -> Trajectory:
-    """Return the poses of a topic or file, with a warning if they are not the scanner's own."""
-    poses = scans.poses(source)
-    if doubt := poses.frames.doubt(scans.frame_id, poses.name):
-        log.warning("%s", doubt)
-    return poses
-
-
-def odometry_for(scans: Scans, source: str | None) -> Trajectory | None:
-    if source:
-        return poses_for(scans, source)
-    log.warning(
-        "no --odometry: frames are stacked as they are and not deskewed, which suits a sensor at rest"
-    )
-    return None
 
 
 def region_of(arguments: Namespace) -> Region | None:

@@ -10,13 +10,15 @@ from ..clouds.scan import Scan
 from ..errors import HetprError
 from ..evaluation.answers import describe, write_csv
 from ..maps.place_map import Map
+from ..motion import NO_ODOMETRY
 from ..progress import say
 from ..recognizer import Recognition, Recognizer
 from ..sources.cloud_files import cloud_files, read_scan
 from ..sources.hints import Hints
+from ..sources.motions import Motions
 from ..sources.recordings import open_scans
 from .arguments import hints_of, settings_of
-from .inputs import odometry_for, protect_inputs, region_of
+from .inputs import protect_inputs, region_of
 
 
 def run(arguments: Namespace) -> None:
@@ -28,7 +30,7 @@ def run(arguments: Namespace) -> None:
     else:
         scans = recording = open_scans(arguments.source, arguments.topic, **hints_of(arguments))
         protect_inputs(arguments, [arguments.csv], recording)
-        odometry = odometry_for(recording, arguments.odometry)
+        odometry = Motions(recording).odometry(arguments.odometry)
 
     accepted: Counter[bool] = Counter()
 
@@ -47,7 +49,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _one_scan(arguments: Namespace, max_range: float) -> Scan:
-    if arguments.odometry:
+    if arguments.odometry not in (None, NO_ODOMETRY):
         raise HetprError("one cloud has no motion; leave out --odometry, or give a folder of scans")
     scan = read_scan(arguments.source, Hints(**hints_of(arguments)).layout)
     points = scan.points()

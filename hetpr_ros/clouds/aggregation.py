@@ -24,6 +24,9 @@ class Submap:
     T_odom_sensor: Array | None = None
     # The anchor frame alone, if others were stacked on it without odometry and so may be smeared.
     sharp: Array | None = None
+    # If odometry merged several frames, the anchor or else the nearest one with points. The others may be
+    # from before a kidnapping.
+    witness: Array | None = None
 
 
 def anchor_of(window: Sequence[Scan], settings: Settings) -> Scan:
@@ -32,13 +35,19 @@ def anchor_of(window: Sequence[Scan], settings: Settings) -> Scan:
 
 def aggregate(window: Sequence[Scan], odometry: Trajectory | None, settings: Settings) -> Submap:
     """Merge a window into its anchor frame. Without odometry the frames are stacked as they are."""
-    stamp_ns = anchor_of(window, settings).stamp_ns
+    anchor = anchor_of(window, settings)
+    stamp_ns = anchor.stamp_ns
+    if odometry and odometry.jumps(window[0].stamp_ns, window[-1].stamp_ns):
+        # The other frames would land in the wrong spot, and could carry the pose there.
+        window, odometry = [anchor], None
     if odometry is None:
-        sharp = merge([anchor_of(window, settings).points()], settings) if len(window) > 1 else None
+        sharp = merge([anchor.points()], settings) if len(window) > 1 else None
         return Submap(stamp_ns, merge((scan.points() for scan in window), settings), sharp=sharp)
     T_odom_anchor = odometry.at(stamp_ns)
-    parts = (moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window)
-    return Submap(stamp_ns, merge(parts, settings), T_odom_anchor)
+    parts = [moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window]
+    nearest_first = parts if anchor is window[0] else reversed(parts)
+    witness = next((part for part in nearest_first if len(part)), None) if len(window) > 1 else None
+    return Submap(stamp_ns, merge(parts, settings), T_odom_anchor, witness=witness)
 
 
 def merge(frames: Iterable[Array], settings: Settings) -> Array:
@@ -54,23 +63,29 @@ def _counted(points: Array, settings: Settings) -> Array:
     return points
 
 
-def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, deskew: bool) -> Array:
+def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, timed: bool) -> Array:
     """Return a scan's points in another frame, each moved by the pose at its own time if that is known."""
-    points, seconds = scan.timed_points() if deskew else (scan.points(), None)
+    points, seconds = scan.timed_points() if timed else (scan.points(), None)
     if seconds is None:
         return transform(T_target_odom @ odometry.at(scan.stamp_ns), points)
     knots = np.linspace(seconds.min(), seconds.max(), DESKEW_STEPS + 1)
     poses = T_target_odom @ odometry.at(scan.stamp_ns + (knots * 1e9).astype(np.int64))
-    _deskew(points, seconds, knots, poses.astype(np.float32))
+    deskew(points, seconds, knots, poses)
     return points
+
+
+def deskew(points: Array, seconds: Array, knots: Array, poses: Array) -> None:
+    """Move points, in place, by the pose at their own time. `poses` are at the evenly spaced `knots`."""
+    _deskew(points, seconds, knots, poses.astype(np.float32))
 
 
 @kernel
 def _deskew(points: Array, seconds: Array, knots: Array, poses: Array) -> None:
-    rate = DESKEW_STEPS / max(knots[-1] - knots[0], 1e-9)
+    steps = len(knots) - 1
+    rate = steps / max(knots[-1] - knots[0], 1e-9)
     for i in range(len(points)):
         position = (seconds[i] - knots[0]) * rate
-        k = min(max(int(position), 0), DESKEW_STEPS - 1)
+        k = min(max(int(position), 0), steps - 1)
         share = np.float32(position - k)
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         for a in range(3):

@@ -1,5 +1,7 @@
 """Generalised ICP, through small_gicp."""
 
+from typing import NamedTuple
+
 import numpy as np
 import small_gicp
 
@@ -18,12 +20,17 @@ class Prepared:
         small_gicp.estimate_covariances(self.cloud, self.tree, NEIGHBOURS)
 
 
-def register(source: Prepared, target: Prepared, distances: list[float]) -> tuple[Array, Array]:
-    """Return T_target_source, starting from the identity, and its information (rotation, then translation).
+class Registration(NamedTuple):
+    pose: Array  # T_target_source
+    information: Array  # rotation, then translation
+    matched: float  # share of the source's points
 
-    Correspondences are limited to each of `distances` in turn.
-    """
-    pose = np.eye(4)
+
+def register(
+    source: Prepared, target: Prepared, distances: list[float], start: Array | None = None
+) -> Registration:
+    """Align from `start`, or the identity. Correspondences are limited to each of `distances` in turn."""
+    pose = np.eye(4) if start is None else start
     for distance in distances:
         result = small_gicp.align(
             target.cloud,
@@ -35,14 +42,13 @@ def register(source: Prepared, target: Prepared, distances: list[float]) -> tupl
             translation_epsilon=0.01 * distance,
         )
         pose = np.array(result.T_target_source)
-    return pose, np.array(result.H)
+    return Registration(pose, np.array(result.H), result.num_inliers / source.cloud.size())
 
 
 def near(points: Array, others: Array, cell: float, voxel: float) -> Array:
     """Return the points that lie within half a cell to a cell and a half of others, downsampled."""
-    return downsample(
-        _near(points, others, others[:, :3].min(axis=0) - cell, others[:, :3].max(axis=0) + cell, cell), voxel
-    )
+    axes = np.ascontiguousarray(others[:, :3].T)
+    return downsample(_near(points, others, axes.min(axis=1) - cell, axes.max(axis=1) + cell, cell), voxel)
 
 
 @kernel

@@ -1,20 +1,23 @@
 """Poses over time."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from ..errors import HetprError
-from ..kernels import Array
-from .transforms import rigid
+from ..kernels import Array, kernel
 
+WORLD_FRAMES = ("map", "odom", "world", "earth", "utm", "camera_init", "odom_lidar", "lidar_odom")
+_USE_SENSOR_FRAME = "choose a topic in the sensor's own frame, such as FAST-LIO's /cloud_registered_body"
+UNNAMED = "the trajectory"
 END_SLACK_NS = 150_000_000  # how far past its ends a trajectory is continued: a sweep and a half
 # Two poses further apart than both of these enclose a dropout, where the path is unknown.
 DROPOUT_NS, DROPOUT_METRES = 2 * 10**9, 6.0
 # A step is a leap if it exceeds the usual pace by a fixed amount plus a change of pace: metres, then radians.
 LEAPS = ((0.5, 8.0), (0.05, 3.0))
+FASTEST = 80.0  # metres a second; no pace above this is usual
 
 
 class Frames(NamedTuple):
@@ -30,14 +33,20 @@ class Frames(NamedTuple):
             return None
         if cloud_frame == self.fixed:
             raise HetprError(
-                f"the clouds are in {cloud_frame}, the world frame of {poses}; "
-                "choose a topic in the sensor's own frame, such as FAST-LIO's /cloud_registered_body"
+                f"the clouds are in {cloud_frame}, the world frame of {poses}; {_USE_SENSOR_FRAME}"
             )
         if not self.moving:
             return None
         return (
-            f"{poses} gives the poses of {self.moving}, which is taken to be the clouds' frame, {cloud_frame}"
+            f"{poses} gives the poses of {self.moving}, which is taken to be the clouds' frame, "
+            f"{cloud_frame}, as no TF links the two"
         )
+
+
+def refuse_world_frame(cloud_frame: str, *fixed: str) -> None:
+    """Refuse clouds that do not move with their sensor: their origin would be taken for the robot."""
+    if cloud_frame and (cloud_frame in fixed or cloud_frame.rpartition("/")[2] in WORLD_FRAMES):
+        raise HetprError(f"the clouds are in {cloud_frame}, a world frame; {_USE_SENSOR_FRAME}")
 
 
 class Trajectory:
@@ -47,7 +56,7 @@ class Trajectory:
         self,
         stamps_ns: ArrayLike,
         rows: ArrayLike,
-        name: str = "the trajectory",
+        name: str = UNNAMED,
         frames: Frames | None = None,
     ) -> None:
         self.name = name
@@ -55,7 +64,7 @@ class Trajectory:
         self.stamps_ns, order = np.unique(np.asarray(stamps_ns, np.int64), return_index=True)
         if not len(order):
             raise HetprError(f"{name} holds no poses; choose another topic or file")
-        self.rows = np.asarray(rows, np.float64)[order]
+        self.rows = np.ascontiguousarray(np.asarray(rows, np.float64)[order])
         valid = valid_rows(self.rows)
         if not valid.all():
             raise HetprError(
@@ -64,18 +73,23 @@ class Trajectory:
             )
 
     @classmethod
-    def from_matrices(cls, stamps_ns: ArrayLike, poses: ArrayLike) -> "Trajectory":
-        return cls(stamps_ns, to_rows(np.asarray(poses, np.float64)))
+    def from_matrices(
+        cls, stamps_ns: ArrayLike, poses: ArrayLike, name: str = UNNAMED, frames: Frames | None = None
+    ) -> "Trajectory":
+        return cls(stamps_ns, to_rows(np.asarray(poses, np.float64)), name, frames)
 
     def covers(self, stamp_ns: int) -> bool:
         """Return whether the pose at a stamp is known."""
-        after = int(np.searchsorted(self.stamps_ns, stamp_ns))
-        around = slice(max(after - 1, 0), after + 1)
-        stamps, positions = self.stamps_ns[around], self.rows[around, :3]
-        if np.abs(stamps - stamp_ns).min() <= END_SLACK_NS:
-            return True
-        moved = np.linalg.norm(positions[-1] - positions[0])
-        return len(stamps) == 2 and bool(stamps[1] - stamps[0] <= DROPOUT_NS or moved <= DROPOUT_METRES)
+        return bool(self.covering(stamp_ns))
+
+    def covering(self, stamps_ns: Any) -> Any:
+        """Return, for one stamp or each of several, whether the pose is known."""
+        after = np.searchsorted(self.stamps_ns, stamps_ns)
+        before, after = np.maximum(after - 1, 0), np.minimum(after, len(self.rows) - 1)
+        start, end = self.stamps_ns[before], self.stamps_ns[after]
+        near = np.minimum(abs(stamps_ns - start), abs(end - stamps_ns)) <= END_SLACK_NS
+        moved = np.linalg.norm(self.rows[after, :3] - self.rows[before, :3], axis=-1)
+        return near | ((before < after) & ((end - start <= DROPOUT_NS) | (moved <= DROPOUT_METRES)))
 
     def jumps(self, first_ns: int, last_ns: int) -> bool:
         """Return whether the poses around some stamps leap, as after a reset or a closed loop."""
@@ -84,28 +98,44 @@ class Trajectory:
         rows, seconds = self.rows[around], np.diff(self.stamps_ns[around]) / 1e9
         if len(rows) < 2:
             return False
-        rotations = Rotation.from_quat(rows[:, 3:])
+        turns = rows[:, 3:] / np.linalg.norm(rows[:, 3:], axis=1, keepdims=True)
         steps = (
             np.linalg.norm(np.diff(rows[:, :3], axis=0), axis=1),
-            (rotations[:-1].inv() * rotations[1:]).magnitude(),
+            2 * np.arccos(np.abs(np.sum(turns[:-1] * turns[1:], axis=1)).clip(0, 1)),
         )
         return any(
-            (step - np.median(step / seconds) * seconds > least + change * seconds).any()
+            (step - min(np.median(step / seconds), FASTEST) * seconds > least + change * seconds).any()
             for step, (least, change) in zip(steps, LEAPS, strict=True)
         )
 
     def at(self, stamps_ns: ArrayLike) -> Array:
         """Return the 4 x 4 pose at a stamp, or a stack of them at several."""
-        stamps = np.clip(stamps_ns, self.stamps_ns[0] - END_SLACK_NS, self.stamps_ns[-1] + END_SLACK_NS)
-        after = np.minimum(np.maximum(np.searchsorted(self.stamps_ns, stamps), 1), len(self.rows) - 1)
-        before = np.maximum(after - 1, 0)
-        span = np.maximum(self.stamps_ns[after] - self.stamps_ns[before], 1)
-        share = np.clip((stamps - self.stamps_ns[before]) / span, -2, 3)[..., None]
-        start, end = self.rows[before], self.rows[after]
-        first = Rotation.from_quat(start[..., 3:])
-        turn = (first.inv() * Rotation.from_quat(end[..., 3:])).as_rotvec()
-        rotation = (first * Rotation.from_rotvec(share * turn)).as_matrix()
-        return rigid(rotation, start[..., :3] + share * (end[..., :3] - start[..., :3]))
+        stamps = np.array(stamps_ns, np.int64)
+        return _interpolate(self.stamps_ns, self.rows, stamps.reshape(-1)).reshape(*stamps.shape, 4, 4)
+
+
+@kernel
+def _interpolate(known: Array, rows: Array, stamps: Array) -> Array:
+    """SciPy's rotations do the same, at a cost per call that a window of 20 frames feels."""
+    poses = np.zeros((len(stamps), 4, 4))
+    for i in range(len(stamps)):
+        stamp = min(max(stamps[i], known[0] - END_SLACK_NS), known[-1] + END_SLACK_NS)
+        after = min(max(np.searchsorted(known, stamp), 1), len(known) - 1)
+        before = max(after - 1, 0)
+        share = min(max((stamp - known[before]) / max(known[after] - known[before], 1), -2.0), 3.0)
+        first, last = rows[before, 3:], rows[after, 3:]
+        first, last = first / np.sqrt(np.sum(first**2)), last / np.sqrt(np.sum(last**2))
+        cosine = np.sum(first * last)
+        angle = max(np.arccos(min(abs(cosine), 1.0)), 1e-6)
+        turn = np.sin((1 - share) * angle) * first + np.copysign(1.0, cosine) * np.sin(share * angle) * last
+        x, y, z, w = turn * np.sqrt(2 / np.sum(turn**2))
+        poses[i, 0, :3] = 1 - y * y - z * z, x * y - z * w, x * z + y * w
+        poses[i, 1, :3] = x * y + z * w, 1 - x * x - z * z, y * z - x * w
+        poses[i, 2, :3] = x * z - y * w, y * z + x * w, 1 - x * x - y * y
+        for axis in range(3):
+            poses[i, axis, 3] = rows[before, axis] + share * (rows[after, axis] - rows[before, axis])
+        poses[i, 3, 3] = 1
+    return poses
 
 
 def valid_rows(rows: Array) -> Array:

@@ -75,12 +75,13 @@ def bearing(x: Any, y: Any) -> Any:
 def transform(pose: Array, points: Array) -> Array:
     """Return float32 points moved by a pose. Columns after x, y and z are kept."""
     moved = np.array(points, np.float32, order="C")
-    _move(np.array(pose, np.float64, order="C"), moved)
+    move(np.array(pose, np.float64, order="C"), moved)
     return moved
 
 
 @kernel
-def _move(pose: Array, points: Array) -> None:
+def move(pose: Array, points: Array) -> None:
+    """Move points in place."""
     for i in range(len(points)):
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
         for axis in range(3):

@@ -12,29 +12,37 @@ _RANGE_SHARE = 0.03  # of a range, added to the tolerance: a small turn moves fa
 
 
 @kernel
-def _pixel(points: Array, i: int, eye_z: float) -> tuple[int, int, float]:
-    """Return a point's row, column and range, as seen from a height above the origin."""
-    x, y, z = points[i, 0], points[i, 1], np.float32(points[i, 2] - eye_z)
-    distance = max(np.sqrt(x * x + y * y + z * z), np.float32(1e-3))
-    row = min(int(bearing(z, np.sqrt(x * x + y * y)) / _PIXEL), _ROWS - 1)
-    return row, min(int(bearing(x, y) / _PIXEL), _COLUMNS - 1), distance
+def _pixels(points: Array, eye_z: float) -> tuple[Array, Array, Array]:
+    """Return each point's row, column and range, as seen from a height above the origin."""
+    xs, ys, ranges = points[:, 0].copy(), points[:, 1].copy(), points[:, 2] - np.float32(eye_z)
+    rows, columns, per_radian = (
+        np.empty(len(xs), np.int32),
+        np.empty(len(xs), np.int32),
+        np.float32(1 / _PIXEL),
+    )
+    for i in range(len(xs)):
+        x, y, z = xs[i], ys[i], ranges[i]
+        ranges[i] = max(np.sqrt(x * x + y * y + z * z), np.float32(1e-3))
+        rows[i] = np.int32(min(bearing(z, np.sqrt(x * x + y * y)) * per_radian, np.float32(_ROWS - 1)))
+        columns[i] = np.int32(min(bearing(x, y) * per_radian, np.float32(_COLUMNS - 1)))
+    return rows, columns, ranges
 
 
 @kernel
 def visible(points: Array) -> Array:
     """Return the points that no nearer surface hides, by drawing each as a disc into a range image."""
     image = np.full((_ROWS, _COLUMNS), np.inf, np.float32)
+    rows, columns, distances = _pixels(points, 0.0)
     for i in range(len(points)):
-        row, column, distance = _pixel(points, i, 0.0)
+        row, column, distance = rows[i], columns[i], distances[i]
         spread = min(int(_POINT_RADIUS / (distance * _PIXEL) + 0.5), 8)
         for r in range(max(row - spread, 0), min(row + spread + 1, _ROWS)):
             for c in range(column - spread, column + spread + 1):
                 image[r, c % _COLUMNS] = min(image[r, c % _COLUMNS], distance)
     seen = np.empty(len(points), np.bool_)
     for i in range(len(points)):
-        row, column, distance = _pixel(points, i, 0.0)
         # The allowance keeps the ground, whose discs overlap at grazing angles.
-        seen[i] = distance <= 1.25 * image[row, column] + 0.5
+        seen[i] = distances[i] <= 1.25 * image[rows[i], columns[i]] + 0.5
     return points[seen]
 
 
@@ -59,20 +67,19 @@ class Sight:
 @kernel
 def _nearest(points: Array, eye_z: float) -> Array:
     image = np.full((_ROWS, _COLUMNS), np.inf, np.float32)
+    rows, columns, distances = _pixels(points, eye_z)
     for i in range(len(points)):
-        row, column, distance = _pixel(points, i, eye_z)
-        image[row, column] = min(image[row, column], distance)
+        image[rows[i], columns[i]] = min(image[rows[i], columns[i]], distances[i])
     return image
 
 
 @kernel
 def _seen_through(points: Array, eye_z: float, ranges: Array, clear: Array, tolerance: float) -> float:
     through = confirmed = 0.0
+    rows, columns, distances = _pixels(points, eye_z)
     for i in range(len(points)):
-        row, column, distance = _pixel(points, i, eye_z)
+        seen, distance = ranges[rows[i], columns[i]], distances[i]
         allowed = tolerance + _RANGE_SHARE * distance
-        if abs(distance - ranges[row, column]) < allowed:
-            confirmed += points[i, 3]
-        elif distance < clear[row, column] - allowed and ranges[row, column] < np.inf:
-            through += points[i, 3]
+        confirmed += points[i, 3] * (abs(distance - seen) < allowed)
+        through += points[i, 3] * ((distance < clear[rows[i], columns[i]] - allowed) & (seen < np.inf))
     return through / max(through + confirmed, 1.0)

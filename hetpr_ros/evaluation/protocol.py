@@ -17,6 +17,7 @@ from ..kernels import Array
 from ..maps.place_map import Map
 from ..recognizer import Recognition, Recognizer
 from ..settings import QUERY_SPACING, RIGHT_WITHIN
+from ..threads import in_order
 from .metrics import Outcomes
 
 WRONG_METRES, WRONG_DEGREES = 3.0, 10.0  # an accepted pose further off than either is wrong
@@ -106,7 +107,7 @@ def evaluate(
     """Query every `spacing` metres, of odometry if there is any and of the true path otherwise."""
     usable = covered(scans, truth, *([odometry] if odometry else []))
     windows = query_windows(usable, odometry or truth, spacing, recognizer.settings)
-    answers = [recognizer.recognize(window, odometry, region) for window in windows]
+    answers = list(in_order(lambda window: recognizer.recognize(window, odometry, region), windows))
     return Evaluation(recognizer.map, answers, truth, radius)
 
 

@@ -2,9 +2,12 @@
 
 import json
 import mmap
+import os
 import struct
+import weakref
 import zlib
 from collections.abc import Sequence
+from math import prod
 from pathlib import Path
 from typing import IO, Any, overload
 
@@ -14,7 +17,7 @@ from ..errors import HetprError
 from ..kernels import Array
 
 MAGIC = b"HETPRMAP"
-VERSION = 1
+VERSION = 2
 ALIGNMENT = 64
 _START = struct.Struct("<8sI")  # magic, format version
 _END = struct.Struct("<QI8s")  # the table's length and checksum, magic
@@ -57,11 +60,40 @@ class Writer:
         return [offset, len(array), zlib.crc32(data)]
 
 
-class Reader:
-    """Maps a finished file. A block's checksum is verified when the block is first used."""
+class _Mapped:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._memory, self._read = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), 0
 
+    def at(self, offset: int, length: int) -> memoryview:
+        self._read += length
+        if self._read > RESIDENT_BYTES:
+            self._read = 0
+            self._memory.madvise(mmap.MADV_DONTNEED)
+        return memoryview(self._memory)[offset : offset + length]
+
+
+class _Copied:
     def __init__(self, file: IO[bytes], name: str) -> None:
-        self.name = name
+        self._name, self._number = name, os.dup(file.fileno())
+        weakref.finalize(self, os.close, self._number)
+        self._opened = os.fstat(self._number)
+
+    def at(self, offset: int, length: int) -> memoryview:
+        data = os.pread(self._number, min(length, self._opened.st_size), offset)
+        now = os.fstat(self._number)
+        if (now.st_size, now.st_mtime_ns) != (self._opened.st_size, self._opened.st_mtime_ns):
+            raise HetprError(f"{self._name} has been overwritten; there is no answer until it is whole again")
+        return memoryview(data)
+
+
+class Reader:
+    """Reads a finished file. A block's checksum is verified when the block is first used.
+
+    Blocks are views of mapped memory, or else copies: a process dies if a file that it maps is overwritten.
+    """
+
+    def __init__(self, file: IO[bytes], name: str, mapped: bool = True) -> None:
+        self.name, self.mapped = name, mapped
         file.seek(0)
         start = file.read(_START.size)
         if not start or not MAGIC.startswith(start[: len(MAGIC)]):
@@ -73,20 +105,20 @@ class Reader:
             raise self.damaged("is damaged")
         if version > VERSION:
             raise HetprError(
-                f"{name} has map format {version}, and this release reads {VERSION}; upgrade hetpr_ros"
+                f"{name} has map format {version}, and this release reads up to {VERSION}; upgrade hetpr_ros"
             )
-        self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        length, checksum, magic = _END.unpack(self._memory[-_END.size :])
-        if magic != MAGIC or length > size:
+        self.version = version
+        self._bytes = _Mapped(file) if mapped else _Copied(file, name)
+        length, checksum, magic = _END.unpack(self._bytes.at(size - _END.size, _END.size))
+        if magic != MAGIC or length > size - _END.size:
             raise self.damaged("is truncated")
-        table = self._memory[-_END.size - length : -_END.size]
+        table = bytes(self._bytes.at(size - _END.size - length, length))
         if zlib.crc32(table) != checksum:
             raise self.damaged("is damaged")
         content = json.loads(table)
         self.header: dict[str, Any] = content["header"]
         self._layouts: dict[str, dict[str, Any]] = content["series"]
         self._verified: set[tuple[int, int]] = set()
-        self._read = 0
 
     def series(self, prefix: str = "") -> dict[str, "Series"]:
         """Return the series whose names start with a prefix, by the rest of their names."""
@@ -99,7 +131,10 @@ class Reader:
     def block(self, entry: Sequence[int], dtype: str, row: Sequence[int]) -> Array:
         offset, rows, checksum = entry
         try:
-            array: Array = np.ndarray((rows, *row), np.dtype(dtype), self._memory, offset)
+            kind = np.dtype(dtype)
+            array: Array = np.ndarray(
+                (rows, *row), kind, self._bytes.at(offset, rows * prod(row) * kind.itemsize)
+            )
         except (TypeError, ValueError):
             raise self.damaged("is damaged") from None
         if array.dtype.kind not in "fiu":
@@ -108,10 +143,6 @@ class Reader:
             if zlib.crc32(array.data) != checksum:
                 raise self.damaged("is damaged")
             self._verified.add((offset, rows))
-        self._read += array.nbytes
-        if self._read > RESIDENT_BYTES:
-            self._read = 0
-            self._memory.madvise(mmap.MADV_DONTNEED)
         return array
 
     def damaged(self, how: str) -> HetprError:

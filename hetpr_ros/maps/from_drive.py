@@ -1,7 +1,8 @@
 """Building a map from scans and their poses."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +10,18 @@ import numpy as np
 from ..clouds.aggregation import aggregate, anchor_of, moved_points
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
-from ..clouds.transforms import rigid
+from ..clouds.transforms import move, rigid
 from ..clouds.voxels import downsample
 from ..clouds.windows import Spacing, Window, covered
 from ..errors import HetprError
 from ..kernels import Array
 from ..settings import PLACE_SPACING, Settings
-from .place_map import Map
-from .writing import Draft, fused_voxel, new_map
+from ..threads import Submit, pipeline
+from .place_map import STRETCH, Map
+from .writing import Draft, check_drive, fused_voxel, new_map
 
 PATCH_LENGTH = 40.0  # metres of path whose frames are fused into one patch
+BETWEEN_DRIVES = 3 * STRETCH  # counted as path, so that no place draws on another drive's patches
 PENDING_POINTS = 2_000_000
 
 
@@ -28,9 +31,15 @@ def build_map(
     path: str | Path,
     settings: Settings | None = None,
     spacing: float = PLACE_SPACING,
+    onto: Map | None = None,
 ) -> Map:
-    """Write a map with a place every `spacing` metres, and return it. `poses` are the sensor's."""
-    with growing_maps({Path(path): settings or Settings()}, poses, spacing) as add:
+    """Write a map with a place every `spacing` metres, and return it. `poses` are the sensor's.
+
+    The map starts with all that `onto` holds.
+    """
+    if isinstance(scans, Sized):
+        check_drive(poses, len(scans), spacing)
+    with growing_maps({Path(path): settings or Settings()}, poses, spacing, onto) as add:
         for scan in covered(scans, poses):
             add(scan)
     return Map(path)
@@ -38,21 +47,32 @@ def build_map(
 
 @contextmanager
 def growing_maps(
-    variants: Mapping[Path, Settings], poses: Trajectory, spacing: float
+    variants: Mapping[Path, Settings], poses: Trajectory, spacing: float, onto: Map | None = None
 ) -> Iterator[Callable[[Scan], None]]:
     """Yield a function that adds a scan to several maps, which share the first one's fused surfaces."""
     with ExitStack() as stack:
-        maps = [_Places(stack.enter_context(new_map(*pair)), pair[1], spacing) for pair in variants.items()]
+        maps = [
+            _Places(stack.enter_context(new_map(*pair, onto)), pair[1], spacing) for pair in variants.items()
+        ]
         patches = _Patches([places.draft for places in maps], maps[0].settings)
-        route, travelled = [], {}
+        route: list[Array] = []
+        travelled, metres = {}, 0.0 if onto is None else onto.along[-1] + BETWEEN_DRIVES
 
         def add(scan: Scan) -> None:
-            route.append(poses.at(scan.stamp_ns)[:3, 3].copy())
-            travelled[scan.stamp_ns] = patches.add(scan, poses, route[-1])
+            nonlocal metres
+            position = poses.at(scan.stamp_ns)[:3, 3].copy()
+            metres += float(np.linalg.norm(position - route[-1])) if route else 0.0
+            route.append(position)
+            travelled[scan.stamp_ns] = metres
+            submit(
+                partial(_surfaces, scan, poses, position, maps[0].settings),
+                partial(patches.add, position, metres),
+            )
             for places in maps:
-                places.add(scan, poses)
+                places.add(scan, poses, submit)
 
-        yield add
+        with pipeline() as submit:
+            yield add
         patches.flush()
         for places in maps:
             if not places.stamps or not patches.points:
@@ -71,7 +91,7 @@ class _Places:
         self.stamps: list[int] = []
         self._window, self._picker = Window(settings), Spacing(spacing)
 
-    def add(self, scan: Scan, poses: Trajectory) -> None:
+    def add(self, scan: Scan, poses: Trajectory, submit: Submit) -> None:
         settings, frames = self.settings, self._window.push(scan)
         self.draft.header.update(
             aggregate=settings.frames(scan.livox), livox=scan.livox, counted=settings.counted
@@ -80,8 +100,17 @@ class _Places:
         if self._window.full or settings.anchor == "newest":
             stamp_ns = anchor_of(frames, settings).stamp_ns
             if self._picker.due(poses.at(stamp_ns)[:3, 3]):
-                self.draft.clouds.append(aggregate(frames, poses, settings).points)
+                clouds = self.draft.clouds
+                submit(lambda: clouds.pack(aggregate(frames, poses, settings).points), clouds.store)
                 self.stamps.append(stamp_ns)
+
+
+def _surfaces(scan: Scan, poses: Trajectory, position: Array, settings: Settings) -> Array:
+    """Return a frame's voxels along the map's axes, each counted as one hit."""
+    points = moved_points(scan, poses, rigid(np.eye(3), -position), settings.deskew)
+    points = downsample(points, settings.voxel, settings.max_range)
+    points[:, 3] = 1
+    return points
 
 
 class _Patches:
@@ -93,26 +122,20 @@ class _Patches:
         self._parts: list[Array] = []
         self._pending = 0
         self._origin = np.zeros(3)
-        self._position: Array | None = None
         self._first = self._along = 0.0
 
-    def add(self, scan: Scan, poses: Trajectory, position: Array) -> float:
-        """Fuse a scan taken at `position`; return the length of the path so far."""
-        step = 0.0 if self._position is None else float(np.linalg.norm(position - self._position))
-        if self._along + step - self._first > PATCH_LENGTH:
+    def add(self, position: Array, along: float, points: Array) -> None:
+        """Fuse a frame's surfaces, which are relative to its position, `along` metres into the drive."""
+        if along - self._first > PATCH_LENGTH:
             self.flush()
-        self._position, self._along = position, self._along + step
+        self._along = along
         if not self._parts:
-            self._origin, self._first = position, self._along
-        points = moved_points(scan, poses, rigid(np.eye(3), -position), self._settings.deskew)
-        points[:, 3] = 1
-        points = downsample(points, self._settings.voxel, self._settings.max_range)
-        points[:, :3] += position - self._origin
+            self._origin, self._first = position, along
+        move(rigid(np.eye(3), position - self._origin), points)
         self._parts.append(points)
         self._pending += len(points)
         if self._pending > PENDING_POINTS:
             self._fuse()
-        return self._along
 
     def flush(self) -> None:
         if self._parts:

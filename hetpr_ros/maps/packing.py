@@ -1,26 +1,45 @@
-"""Clouds as stored: 16 bits for each of x, y, z and a fourth value."""
+"""Clouds as stored: 16 bits for each of x, y, z and a fourth value, plain or compressed."""
+
+from functools import lru_cache
 
 import numpy as np
+import zstandard
 
 from ..kernels import Array, kernel
 from .container import Reader, Writer
 
-_MOST = 32767
+_MOST, _MOST_VALUE = 32767, 1023
+_COLUMN_STEPS = 16  # width of the columns that points are sorted into, so that neighbours follow each other
+_KEPT = 12  # decompressed clouds; a robot asks for the same few again and again
+
+Packed = tuple[Array, list[float]]  # a block, and the units of its four columns
 
 
 class CloudWriter:
-    """Appends clouds to a series, each scaled to fill the 16 bits."""
+    """Appends clouds to a series. Given a `step` in metres, they are rounded to it, sorted and compressed."""
 
-    def __init__(self, writer: Writer, name: str) -> None:
-        self._writer, self._name = writer, name
+    def __init__(self, writer: Writer, name: str, step: float = 0.0) -> None:
+        self._writer, self._name, self._step = writer, name, step
         self._steps: list[list[float]] = []
 
     def append(self, points: Array) -> None:
-        extent, value = (float(np.abs(part).max(initial=1e-6)) for part in (points[:, :3], points[:, 3]))
-        self._steps.append([extent / _MOST] * 3 + [value / _MOST])
-        self._writer.append(
-            f"{self._name}/points", np.rint(points / np.float32(self._steps[-1])).astype("<i2")
-        )
+        self.store(self.pack(points))
+
+    def pack(self, points: Array) -> Packed:
+        """Do the slow part of appending, which any thread may."""
+        extent, value, counts = _extents(np.ascontiguousarray(points, np.float32))
+        unit = 1.0 if counts and value <= _MOST else value / (_MOST_VALUE if self._step else _MOST)
+        steps = [max(extent / _MOST, self._step)] * 3 + [unit]
+        whole = np.rint(points / np.float32(steps)).astype("<i2")
+        if self._step:
+            whole = np.frombuffer(
+                zstandard.compress(_differences(whole, np.argsort(_keys(whole))).data, 1), "u1"
+            )
+        return whole, steps
+
+    def store(self, packed: Packed) -> None:
+        self._writer.append(f"{self._name}/{'packed' if self._step else 'points'}", packed[0])
+        self._steps.append(packed[1])
 
     def close(self) -> None:
         self._writer.append(f"{self._name}/steps", np.array(self._steps, "<f8").reshape(-1, 4))
@@ -29,13 +48,69 @@ class CloudWriter:
 class CloudReader:
     def __init__(self, reader: Reader, name: str) -> None:
         series = reader.series(f"{name}/")
-        self._points, self._steps = series["points"], series["steps"][0]
+        self._steps = series["steps"][0]
+
+        @lru_cache(_KEPT)
+        def whole(index: int) -> Array:
+            if "points" in series:
+                return series["points"][index]
+            points = _sums(
+                np.frombuffer(zstandard.decompress(series["packed"][index].data), "u1").reshape(8, -1)
+            )
+            points.flags.writeable = False
+            return points
+
+        self._whole = whole
 
     def read(self, index: int, pose: Array, reach: float = np.inf) -> Array:
         """Return a cloud moved by a pose, without what then lies beyond `reach`."""
         steps = self._steps[index]
         matrix = (pose[:3] * [*steps[:3], 1]).astype(np.float32)
-        return _unpack(self._points[index], matrix, np.float32(steps[3]), np.float32(reach))
+        return _unpack(self._whole(int(index)), matrix, np.float32(steps[3]), np.float32(reach))
+
+
+@kernel
+def _extents(points: Array) -> tuple[float, float, bool]:
+    """Return the largest coordinate, the largest fourth value, and whether those are all whole numbers."""
+    extent, value, counts = 1e-6, 1e-6, True
+    for i in range(len(points)):
+        extent = max(extent, abs(points[i, 0]), abs(points[i, 1]), abs(points[i, 2]))
+        value, counts = max(value, abs(points[i, 3])), counts & (points[i, 3] == np.rint(points[i, 3]))
+    return extent, value, counts
+
+
+@kernel
+def _keys(whole: Array) -> Array:
+    keys = np.empty(len(whole), np.int64)
+    for i in range(len(whole)):
+        x, y, z = np.int64(whole[i, 0]), np.int64(whole[i, 1]), np.int64(whole[i, 2])
+        column = (x // _COLUMN_STEPS << 13) + y // _COLUMN_STEPS
+        keys[i] = (column << 32) + (z << 8) + x % _COLUMN_STEPS * _COLUMN_STEPS + y % _COLUMN_STEPS
+    return keys
+
+
+@kernel
+def _differences(whole: Array, order: Array) -> Array:
+    """Return each value less the one before, with the sign as its lowest bit, as planes of bytes."""
+    planes = np.empty((8, len(whole)), np.uint8)
+    for i in range(len(whole)):
+        for column in range(4):
+            step = np.int16(whole[order[i], column] - (whole[order[i - 1], column] if i else 0))
+            coded = (step << 1) ^ (step >> 15)
+            planes[2 * column, i], planes[2 * column + 1, i] = coded & 255, coded >> 8 & 255
+    return planes.reshape(-1)
+
+
+@kernel
+def _sums(planes: Array) -> Array:
+    whole = np.empty((planes.shape[1], 4), np.int16)
+    for column in range(4):
+        low, high, total = planes[2 * column], planes[2 * column + 1], 0
+        for i in range(len(whole)):
+            coded = np.int64(low[i]) | np.int64(high[i]) << 8
+            total += (coded >> 1) ^ -(coded & 1)
+            whole[i, column] = total
+    return whole
 
 
 @kernel

@@ -9,7 +9,7 @@ import numpy as np
 from ..clouds.levelling import Surfaces, View
 from ..clouds.transforms import inverse, rigid
 from ..clouds.visibility import visible
-from ..clouds.voxels import downsample
+from ..clouds.voxels import downsample, strided
 from ..errors import HetprError
 from ..kernels import Array
 from ..progress import progress
@@ -25,9 +25,9 @@ HITS_OF_A_FRAME, HITS_OF_MERGED = 0.7, 0.25
 
 
 class Map:
-    """A map file, opened through memory mapping. All poses are float64 and in the map frame."""
+    """A map file, `mapped` into memory or read piece by piece. Poses are float64 and in the map frame."""
 
-    def __init__(self, path: str | Path, reader: Reader | None = None) -> None:
+    def __init__(self, path: str | Path, reader: Reader | None = None, mapped: bool = True) -> None:
         self.path = Path(path)
         building = reader is not None
         if reader is None:
@@ -36,7 +36,7 @@ class Map:
                     f"no map at {self.path}; run `hetpr build-map BAG --poses TOPIC -o {self.path}`"
                 )
             with self.path.open("rb") as file:
-                reader = Reader(file, str(self.path))
+                reader = Reader(file, str(self.path), mapped)
         self.reader = reader
         self.header = reader.header
         if "id" not in self.header:
@@ -50,7 +50,7 @@ class Map:
         self.route: Array = places["route"][0]  # the position of every frame
         self._patch_bounds: Array = patches["bounds"][0]  # origin x, y, z, radius, first and last `along`
         self._patches = CloudReader(reader, "patches")
-        self._clouds = CloudReader(reader, "places") if "points" in places else None
+        self._clouds = CloudReader(reader, "places") if self.header["aggregate"] else None
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -108,6 +108,22 @@ class Map:
     def views(self, settings: Settings) -> Iterator[tuple[View, Array]]:
         for place in progress(range(len(self)), "describing places"):
             yield self.view(place, settings)
+
+    def stored_clouds(self) -> Iterator[Array]:
+        if self._clouds:
+            yield from (self._clouds.read(place, np.eye(4)) for place in range(len(self)))
+
+    def patches(self) -> Iterator[tuple[Array, Array, float, float]]:
+        """Yield each patch's origin, its points relative to that, and its first and last metre of path."""
+        for i, bounds in enumerate(self._patch_bounds):
+            yield bounds[:3], self._patches.read(i, np.eye(4)), bounds[4], bounds[5]
+
+    def overview(self, most: int) -> Array:
+        """Return x, y and z of at most so many points from all over the map."""
+        each = max(most // len(self._patch_bounds), 1)
+        return np.concatenate(
+            [strided(points, each)[:, :3] + origin for origin, points, *_ in self.patches()]
+        )
 
     def surroundings(self, place: int, T_map_frame: Array, reach: float) -> Array:
         """Return the fused surfaces within `reach` of a frame's origin, in that frame: x, y, z and hits.

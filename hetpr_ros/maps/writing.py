@@ -13,6 +13,7 @@ from ..errors import HetprError
 from ..files import atomic_write
 from ..kernels import Array
 from ..methods import create_method
+from ..progress import progress
 from ..settings import Settings
 from .container import Reader, Writer, is_map
 from .indexes import write_index
@@ -20,6 +21,7 @@ from .packing import CloudWriter
 from .place_map import Map
 from .survey import find_scale, find_up
 
+STORED_STEP = 0.1  # of a voxel, to which stored points are rounded
 MOST_PLACES = 500_000
 WIDEST = 1_000_000.0  # metres across
 
@@ -53,12 +55,17 @@ def fused_voxel(settings: Settings) -> float:
 class Draft:
     """A map being written."""
 
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, step: float, onto: Map | None) -> None:
         self.header: dict[str, Any] = {}
-        self.clouds = CloudWriter(writer, "places")
-        self._writer = writer
-        self._patches = CloudWriter(writer, "patches")
+        self.clouds = CloudWriter(writer, "places", step)
+        self._writer, self._onto = writer, onto
+        self._patches = CloudWriter(writer, "patches", step)
         self._bounds: list[list[float]] = []
+        if onto is not None:
+            for cloud in progress(onto.stored_clouds(), "copying the map", len(onto)):
+                self.clouds.append(cloud)
+            for patch in onto.patches():
+                self.add_patch(*patch)
 
     def add_patch(self, origin: Array, points: Array, first: float = 0.0, last: float = 0.0) -> None:
         """Store fused points, relative to `origin`, that were seen between two distances along the path."""
@@ -67,6 +74,10 @@ class Draft:
 
     def close(self, stamps_ns: Array, poses: Array, along: Array, route: Array) -> None:
         """Store the places, and the position of every frame."""
+        if (old := self._onto) is not None:
+            pairs = (old.stamps_ns, stamps_ns), (old.poses, poses), (old.along, along), (old.route, route)
+            stamps_ns, poses, along, route = map(np.concatenate, pairs)
+            self.header |= {name: old.header[name] for name in ("aggregate", "livox", "up")}
         check_size(len(poses), np.ptp(route, axis=0).max())
         self.clouds.close()
         self._patches.close()
@@ -77,13 +88,13 @@ class Draft:
 
 
 @contextmanager
-def new_map(path: Path, settings: Settings) -> Iterator[Draft]:
+def new_map(path: Path, settings: Settings, onto: Map | None = None) -> Iterator[Draft]:
     """Yield a draft to fill; then survey it, describe it for the chosen method, and put it at `path`."""
     if path.is_file() and path.suffix != ".hetpr" and path.stat().st_size and not is_map(path):
         raise HetprError(f"{path} exists and is not a map; write to another file")
     with atomic_write(path) as file:
         writer = Writer(file)
-        draft = Draft(writer)
+        draft = Draft(writer, STORED_STEP * settings.voxel, onto)
         yield draft
         header = {"id": uuid.uuid4().hex, "settings": settings.flat(), **draft.header}
         writer.finish(header)

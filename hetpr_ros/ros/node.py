@@ -1,103 +1,103 @@
 """The `recognizer` node: callbacks fill a feed, and a worker thread answers its newest window."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import rclpy
-from diagnostic_msgs.msg import DiagnosticArray
-from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.clock import Clock, ClockType
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.executors import ExternalShutdownException, SingleThreadedExecutor
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
+from std_srvs.srv import Trigger
 
-from ..clouds.trajectory import Frames, valid_rows
-from ..errors import HetprError
-from ..feed import Feed
-from ..recognizer import Recognizer
-from ..sources.messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
-from .follower import Follower
-from .outputs import answer_message, pose_message
+from ..errors import HetprError, one_line
+from ..live.feed import Feed, Job
+from ..live.health import Health
+from ..live.map_watch import MapWatch
+from ..live.odometer import Odometer
+from ..live.tracker import LOCALISED, Tracker
+from .inputs import Inputs
 from .parameters import read_parameters
+from .publishers import Publishers
+from .views import Views
 
-CLOUD_QUEUE, POSE_QUEUE = 20, 1000
-GRAPH_PERIOD = 0.25  # seconds between looks at who publishes
-WARNING_PERIOD = 10.0
+TICK = 0.25  # seconds between looks at who publishes, at the status and at the map file
+DIAGNOSTICS_PERIOD = 1.0
 
 
 class RecognizerNode(Node):
     def __init__(self) -> None:
         super().__init__("recognizer", automatically_declare_parameters_from_overrides=True)
-        self._wiring, settings = read_parameters(self)
-        self._recognizer = Recognizer(Path(self._wiring.map).expanduser(), settings)
-        self._recognizer.warm_up()
-        typestore()
-        self.feed = Feed(settings, bool(self._wiring.odometry))
-        self._poses = self.create_publisher(PoseWithCovarianceStamped, "~/pose", 10)
-        self._answers = self.create_publisher(DiagnosticArray, "~/answer", 10)
-        self._warned: dict[str, float] = {}
-        self._frames = Frames()
-        self._followers = [Follower(self, self._wiring.topic, CLOUD_TYPES, CLOUD_QUEUE, self._on_cloud)]
+        options, settings = read_parameters(self)
+        self.stopping = threading.Event()
+        self._on_demand = options.mode == "on_demand"
+        self._watch, odometer = MapWatch(Path(options.map).expanduser(), settings), Odometer(options)
+        self._tracker = Tracker(self._watch.open(), odometer, options)
         self.get_logger().info(
-            f"{settings.method} on {len(self._recognizer.map)} places of {self._wiring.map}"
+            f"{settings.method} on {len(self._tracker.recognizer.map)} places of {options.map}"
         )
-        if self._wiring.odometry:
-            self._followers.append(
-                Follower(self, self._wiring.odometry, POSE_TYPES, POSE_QUEUE, self._on_pose)
-            )
-        else:
-            self.get_logger().warning(
-                "no odometry: frames are stacked as they are and not deskewed, which suits a sensor at rest; "
-                "give odometry:=TOPIC"
-            )
-        self.create_timer(GRAPH_PERIOD, self._follow, clock=Clock(clock_type=ClockType.STEADY_TIME))
-
-    def answer_windows(self) -> None:
-        """Publish answers until the feed closes."""
-        while job := self.feed.take():
-            if self._wiring.odometry and not job.odometry:
-                self._warn(f"{self._wiring.odometry} has no poses at the scans' stamps; check its clock")
-            if doubt := self._frames.doubt(job.window[-1].frame_id, self._wiring.odometry):
-                self._warn(doubt, period=np.inf)
-            answer = self._recognizer.recognize(job.window, job.odometry)
-            if answer.accepted:
-                self._poses.publish(pose_message(answer, self._wiring.map_frame))
-            latency_ms = round(1e3 * (time.monotonic() - job.arrival))
-            extras: dict[str, object] = {"frames_received": self.feed.frames, "latency_ms": latency_ms}
-            self._answers.publish(
-                answer_message(answer, self._wiring.map_frame, self.get_fully_qualified_name(), extras)
-            )
-
-    def _follow(self) -> None:
-        for follower in self._followers:
-            follower.refresh()
-
-    def _on_cloud(self, data: bytes, msgtype: str) -> None:
+        self._feed = Feed(settings, options.rate, odometer.awaited)
+        self._health = Health(self._feed, lambda text: self.get_logger().warning(text))
+        self._inputs = Inputs(self, options, self._feed, odometer, self._health)
         try:
-            self.feed.add_scan(decode_scan(data, msgtype))
-        except HetprError as error:
-            self._warn(f"skipping a cloud: {error}")
+            self._out = Publishers(self, options, self._health)
+        except InvalidTopicNameException as error:
+            raise HetprError(f"initialpose is {options.initialpose!r}; it must be a topic name") from error
+        self._views = Views(self, options.map_frame)
+        self.create_service(Trigger, "~/relocalize", self._relocalize)
+        steady = Clock(clock_type=ClockType.STEADY_TIME)  # runs on while /clock is silent
+        self.create_timer(TICK, self._tick, clock=steady)
+        self.create_timer(
+            DIAGNOSTICS_PERIOD, lambda: self._out.diagnostics(self._tracker.status), clock=steady
+        )
 
-    def _on_pose(self, data: bytes, msgtype: str) -> None:
+    def work(self) -> None:
+        """Answer windows until told to stop. Bad input is reported, and does not end the node."""
+        while not self.stopping.is_set():
+            job = self._feed.take(TICK)
+            resting = self._on_demand and self._tracker.status == LOCALISED and not self._out.awaited
+            try:
+                if self._watch.replaced():
+                    self._reopen()
+                elif job and not resting:
+                    self._answer(job)
+                self._views.show_map(self._tracker.recognizer.map)
+            except HetprError as error:
+                self._health.report("answer", str(error))
+
+    def _answer(self, job: Job) -> None:
+        outcome = self._tracker.answer(job)
+        latency_ms = round(1e3 * (time.monotonic() - job.arrival))
+        self._out.outcome(
+            outcome, job.arrival, {"frames_received": self._feed.frames, "latency_ms": latency_ms}
+        )
+        self._health.answered(outcome, latency_ms)
+        self._views.show(self._tracker.recognizer.map, outcome)
+
+    def _reopen(self) -> None:
         try:
-            stamp_ns, row, self._frames = decode_pose(data, msgtype)
-        except HetprError as error:
-            self._warn(f"skipping a pose: {error}")
-            return
-        if valid_rows(np.array(row)):
-            self.feed.add_pose(stamp_ns, row)
+            self._tracker.recognizer = self._watch.open()
+        except (HetprError, OSError) as error:
+            self._health.report("map", f"the map file has changed and cannot be opened: {one_line(error)}")
         else:
-            self._warn(
-                f"skipping a pose on {self._wiring.odometry} that is not finite, or has no orientation"
-            )
+            self._tracker.request()
+            self._health.report("map", "the map file was replaced; the new one is in use")
 
-    def _warn(self, text: str, period: float = WARNING_PERIOD) -> None:
-        if text not in self._warned or time.monotonic() - self._warned[text] > period:
-            self._warned[text] = time.monotonic()
-            self.get_logger().warning(text)
+    def _tick(self) -> None:
+        self._inputs.refresh()
+        self._out.status(self._tracker.status)
+
+    def _relocalize(self, _: Any, response: Trigger.Response) -> Trigger.Response:
+        self._tracker.request()
+        self._out.request()
+        self._out.status(self._tracker.status)
+        response.success, response.message = True, "searching"
+        return response
 
 
 def run() -> None:
@@ -108,13 +108,13 @@ def run() -> None:
         node, executor = RecognizerNode(), SingleThreadedExecutor()
         executor.add_node(node)
         with ThreadPoolExecutor(1) as pool:
-            worker = pool.submit(node.answer_windows)
+            worker = pool.submit(node.work)
             try:
                 with suppress(KeyboardInterrupt, ExternalShutdownException):
                     while not worker.done():
-                        executor.spin_once(GRAPH_PERIOD)
+                        executor.spin_once(TICK)
             finally:
-                node.feed.close()
+                node.stopping.set()
         worker.result()
     finally:
         rclpy.try_shutdown()

@@ -1,50 +1,69 @@
-"""Recognitions as ROS messages."""
+"""Our values as ROS messages."""
 
+import array
+from collections.abc import Mapping
+
+import numpy as np
 from builtin_interfaces.msg import Time
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
-from geometry_msgs.msg import Point, PoseWithCovarianceStamped, Quaternion
+from geometry_msgs.msg import (
+    Point,
+    Pose,
+    PoseWithCovarianceStamped,
+    Quaternion,
+    Transform,
+    TransformStamped,
+    Vector3,
+)
+from rclpy.qos import DurabilityPolicy, QoSProfile
+from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
 from ..clouds.trajectory import to_rows
-from ..recognizer import Recognition
+from ..kernels import Array
+from ..live.tracker import Correction, Located
 
-UNREGISTERED_VARIANCES = [25.0] * 3 + [0.03] * 3  # of a method's rough pose: 5 m and 10 degrees
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
-def pose_message(answer: Recognition, frame: str) -> PoseWithCovarianceStamped:
-    assert answer.pose is not None
-    message = PoseWithCovarianceStamped(header=_header(answer, frame))
-    x, y, z, qx, qy, qz, qw = to_rows(answer.pose).tolist()
-    message.pose.pose.position = Point(x=x, y=y, z=z)
-    message.pose.pose.orientation = Quaternion(x=qx, y=qy, z=qz, w=qw)
-    if answer.covariance is None:
-        message.pose.covariance[::7] = UNREGISTERED_VARIANCES
-    else:
-        message.pose.covariance[:] = answer.covariance.ravel()
+def header(stamp_ns: int, frame: str) -> Header:
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame)
+
+
+def poses(matrices: Array) -> list[Pose]:
+    return [
+        Pose(position=Point(x=x, y=y, z=z), orientation=Quaternion(x=qx, y=qy, z=qz, w=qw))
+        for x, y, z, qx, qy, qz, qw in (to_rows(matrices).tolist() if len(matrices) else [])
+    ]
+
+
+def pose_message(at: Header, located: Located) -> PoseWithCovarianceStamped:
+    message = PoseWithCovarianceStamped(header=at)
+    (message.pose.pose,) = poses(located.pose[None])
+    message.pose.covariance[:] = located.covariance.ravel()
     return message
 
 
-def answer_message(answer: Recognition, frame: str, name: str, extras: dict[str, object]) -> DiagnosticArray:
-    values = {
-        "accepted": int(answer.accepted),
-        "reason": answer.reason,
-        "place": answer.place,
-        "place_stamp_ns": answer.place_stamp_ns,
-        "score": answer.score,
-        "overlap": answer.overlap,
-        **extras,
-    }
-    status = DiagnosticStatus(
-        level=DiagnosticStatus.OK if answer.accepted else DiagnosticStatus.WARN,
-        name=name,
-        message=answer.reason or "accepted",
-        values=[
-            KeyValue(key=key, value="" if value is None else str(value)) for key, value in values.items()
-        ],
+def transform_message(at: Header, correction: Correction) -> TransformStamped:
+    (pose,) = poses(correction.T_map_odom[None])
+    translation = Vector3(x=pose.position.x, y=pose.position.y, z=pose.position.z)
+    transform = Transform(translation=translation, rotation=pose.orientation)
+    return TransformStamped(header=at, child_frame_id=correction.odom_frame, transform=transform)
+
+
+def cloud_message(at: Header, points: Array) -> PointCloud2:
+    fields = [PointField(name=name, offset=4 * i, datatype=7, count=1) for i, name in enumerate("xyz")]
+    message = PointCloud2(header=at, height=1, width=len(points), fields=fields, is_dense=True)
+    message.point_step, message.row_step = 12, 12 * len(points)
+    message.data = array.array("B", np.asarray(points[:, :3], "<f4").tobytes())  # Humble is slow with bytes
+    return message
+
+
+def status_message(
+    at: Header, name: str, level: bytes, text: str, values: Mapping[str, object]
+) -> DiagnosticArray:
+    pairs = [KeyValue(key=key, value="" if value is None else str(value)) for key, value in values.items()]
+    return DiagnosticArray(
+        header=at, status=[DiagnosticStatus(level=level, name=name, message=text, values=pairs)]
     )
-    return DiagnosticArray(header=_header(answer, frame), status=[status])
-
-
-def _header(answer: Recognition, frame: str) -> Header:
-    seconds, nanoseconds = divmod(answer.stamp_ns, 10**9)
-    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame)

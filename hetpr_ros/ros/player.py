@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from typing import Any
@@ -14,10 +15,15 @@ from diagnostic_msgs.msg import DiagnosticArray
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.qos import QoSProfile, ReliabilityPolicy
+from scipy.spatial.transform import Rotation
+from std_srvs.srv import Trigger
 
+from ..clouds.transforms import rigid
 from ..errors import HetprError
-from ..sources.messages import Message
+from ..kernels import Array
+from ..sources.messages import Message, stamp_of
 from .follower import message_class
+from .outputs import LATCHED
 
 START_SECONDS = 300.0  # the first start ever compiles the kernels
 
@@ -25,37 +31,64 @@ START_SECONDS = 300.0  # the first start ever compiles the kernels
 class Player:
     """Collects the node's poses and answers by their stamps."""
 
-    def __init__(self, process: subprocess.Popen) -> None:
+    def __init__(self, process: subprocess.Popen, namespace: str = "") -> None:
         self.process = process
+        self._name = f"{namespace}/recognizer"
         self._nodes: dict[str, Any] = {}
+        self._publishers: dict[str, Any] = {}
         self.poses: dict[int, PoseWithCovarianceStamped] = {}
         self.answers: dict[int, dict[str, str]] = {}
-        listener = self._node_for("")
-        self._executor = SingleThreadedExecutor(context=listener.context)
-        self._executor.add_node(listener)
-        self._publishers: dict[str, Any] = {}
-        listener.create_subscription(PoseWithCovarianceStamped, "/recognizer/pose", self._on_pose, 100)
-        listener.create_subscription(DiagnosticArray, "/recognizer/answer", self._on_answer, 100)
+        self.sent: defaultdict[str, list[float]] = defaultdict(list)  # when, by topic
+        self.answered: dict[int, float] = {}  # when each answer came, on the monotonic clock
+        self._listener = self._node_for("")
+        self._executor = SingleThreadedExecutor(context=self._listener.context)
+        self._executor.add_node(self._listener)
+        self._listener.create_subscription(
+            PoseWithCovarianceStamped, f"{self._name}/pose", self._on_pose, 100
+        )
+        self._listener.create_subscription(DiagnosticArray, f"{self._name}/answer", self._on_answer, 100)
 
-    def advertise(self, topic: str, msgtype: str, reliable: bool = True) -> None:
+    def listen(self, topic: str, msgtype: str, latched: bool = False) -> list[Any]:
+        """Return a list that a topic's messages are added to. `~` stands for the node."""
+        heard: list[Any] = []
+        self._listener.create_subscription(
+            message_class(msgtype), topic.replace("~", self._name), heard.append, LATCHED if latched else 100
+        )
+        return heard
+
+    def relocalize(self) -> bool:
+        client = self._listener.create_client(Trigger, f"{self._name}/relocalize")
+        self.wait(client.service_is_ready, START_SECONDS)
+        self.pause(0.5)  # for the node to match this client in turn
+        reply = client.call_async(Trigger.Request())
+        return self.wait(reply.done, 10) and bool(reply.result().success)
+
+    def advertise(self, topic: str, msgtype: str, reliable: bool = True, matched: bool = True) -> None:
         """Publish on a topic, in place of any earlier publisher, and wait for the node to subscribe."""
         if topic in self._publishers:
             self._node_for(topic).destroy_publisher(self._publishers[topic])
         reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        publisher = self._publishers[topic] = self._node_for(topic).create_publisher(
-            message_class(msgtype), topic, QoSProfile(depth=50, reliability=reliability)
-        )
+        profile = LATCHED if topic == "/tf_static" else QoSProfile(depth=50, reliability=reliability)
+        publisher = self._node_for(topic).create_publisher(message_class(msgtype), topic, profile)
+        self._publishers[topic] = publisher
+        if not matched:
+            return
         if not self.wait(publisher.get_subscription_count, START_SECONDS):
             raise HetprError(f"the node did not subscribe to {topic}; check that loopback allows DDS")
-        self.wait(lambda: False, 0.5)  # for the node to match this publisher in turn
+        self.pause(0.5)  # for the node to match this publisher in turn
 
-    def play(self, messages: Iterable[Message]) -> None:
-        """Publish messages at the pace of their stamps."""
+    def play(self, messages: Iterable[Message], speed: float = 1.0) -> None:
+        """Publish messages at the pace of their record times."""
         start = None
-        for stamp_ns, topic, _, data in messages:
-            start = start or (stamp_ns, time.monotonic())
-            self.wait(lambda: False, start[1] + (stamp_ns - start[0]) / 1e9 - time.monotonic())
+        for time_ns, topic, _, data in messages:
+            start = start or (time_ns, time.monotonic())
+            self._executor.spin_once(0)  # even when behind time
+            self.pause(start[1] + (time_ns - start[0]) / 1e9 / speed - time.monotonic())
+            self.sent[topic].append(time.monotonic())
             self._publishers[topic].publish(bytes(data))
+
+    def pause(self, seconds: float) -> None:
+        self.wait(lambda: False, seconds)
 
     def wait(self, done: Callable[[], Any], seconds: float) -> bool:
         """Receive until `done` holds or the time is up; return whether it holds."""
@@ -70,6 +103,7 @@ class Player:
 
     def close(self) -> None:
         for node in self._nodes.values():
+            node.destroy_node()
             node.context.try_shutdown()
 
     def _node_for(self, topic: str) -> Any:
@@ -84,10 +118,20 @@ class Player:
         return self._nodes[topic]
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
-        self.poses[_stamp(message)] = message
+        self.poses[stamp_of(message)] = message
 
     def _on_answer(self, message: DiagnosticArray) -> None:
-        self.answers[_stamp(message)] = {item.key: item.value for item in message.status[0].values}
+        self.answered[stamp_of(message)] = time.monotonic()
+        self.answers[stamp_of(message)] = {item.key: item.value for item in message.status[0].values}
+
+
+def matrix_of(message: Any) -> Array:
+    """Return the 4 x 4 form of a TransformStamped or a PoseWithCovarianceStamped."""
+    if hasattr(message, "transform"):
+        p, q = message.transform.translation, message.transform.rotation
+    else:
+        p, q = message.pose.pose.position, message.pose.pose.orientation
+    return rigid(Rotation.from_quat([q.x, q.y, q.z, q.w]).as_matrix(), [p.x, p.y, p.z])
 
 
 def keep_on_this_machine() -> None:
@@ -101,12 +145,13 @@ def keep_on_this_machine() -> None:
 
 
 @contextmanager
-def running_node(parameters: Mapping[str, object]) -> Iterator[Player]:
+def running_node(parameters: Mapping[str, object], namespace: str = "") -> Iterator[Player]:
     keep_on_this_machine()
     arguments = [word for name, value in parameters.items() for word in ("-p", f"{name}:={_yaml(value)}")]
+    arguments += ["-r", f"__ns:={namespace}"] if namespace else []
     process = subprocess.Popen([sys.executable, "-m", "hetpr_ros.ros", "--ros-args", *arguments])
     try:
-        with closing(Player(process)) as player:
+        with closing(Player(process, namespace)) as player:
             yield player
     finally:
         process.send_signal(signal.SIGINT)
@@ -118,7 +163,3 @@ def running_node(parameters: Mapping[str, object]) -> Iterator[Player]:
 
 def _yaml(value: object) -> str:
     return str(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
-
-
-def _stamp(message: Any) -> int:
-    return int(message.header.stamp.sec * 10**9 + message.header.stamp.nanosec)

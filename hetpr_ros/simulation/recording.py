@@ -17,6 +17,7 @@ from ..clouds.trajectory import Trajectory
 from ..files import new_folder
 from ..progress import progress
 from ..sources.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, POINT_CLOUD, Message
+from ..sources.transforms import TF
 from .drive import Drive
 
 LIVOX_DEFINITIONS = {
@@ -74,6 +75,14 @@ def pose_messages(poses: Trajectory, topic: str, frame: str, child: str) -> Iter
         with_covariance = _new("geometry_msgs/PoseWithCovariance", pose, unknown)
         message = _new("nav_msgs/Odometry", _header(stamp_ns, frame), child, with_covariance, twist)
         yield stamp_ns, topic, ODOMETRY, bytes(store().serialize_cdr(message, ODOMETRY))
+
+
+def tf_messages(poses: Trajectory, topic: str, frame: str, child: str) -> Iterator[Message]:
+    for stamp_ns, row in zip(poses.stamps_ns.tolist(), poses.rows, strict=True):
+        shift, turn = _new("geometry_msgs/Vector3", *row[:3]), _new("geometry_msgs/Quaternion", *row[3:])
+        transform = _new("geometry_msgs/Transform", shift, turn)
+        link = _new("geometry_msgs/TransformStamped", _header(stamp_ns, frame), child, transform)
+        yield stamp_ns, topic, TF, bytes(store().serialize_cdr(_new("tf2_msgs/TFMessage", [link]), TF))
 
 
 def _new(name: str, *fields: Any) -> Any:

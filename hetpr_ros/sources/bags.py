@@ -90,6 +90,10 @@ class Bag:
         streams = [self._read(part, topics) for part in self._parts if part.holds(*topics)]
         return (record for record in merge(*streams, key=lambda record: record[0]) if record[1])
 
+    @property
+    def has_poses(self) -> bool:
+        return bool(self.topics_of(POSE_TYPES))
+
     def topics_of(self, msgtypes: tuple[str, ...]) -> list[str]:
         return [name for name, topic in self.topics.items() if topic.msgtype in msgtypes and topic.count]
 

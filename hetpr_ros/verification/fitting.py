@@ -1,6 +1,7 @@
 """Registering a query at a candidate, and measuring how well it fits there and nearby."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from ..clouds.levelling import View
 from ..clouds.neighbours import surface_normals
 from ..clouds.overlay import Overlay, within_layers
 from ..clouds.registration import NEIGHBOURS, Prepared, near, register
-from ..clouds.transforms import inverse, planar, transform
+from ..clouds.transforms import inverse, move, planar, transform
 from ..clouds.visibility import Sight
 from ..clouds.voxels import downsample, thin
 from ..kernels import Array, kernel
@@ -19,8 +20,9 @@ from ..methods.base import Candidate
 # Lengths are a street's; they shrink with the map's scale.
 REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
-STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS = 1500, 500, 30
-SAMPLE_VOXEL, TARGET_VOXEL, TARGET_REACH = 0.4, 0.55, 1.1
+STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS, SOME_POINTS = 1500, 500, 30, 5
+SAMPLE_VOXEL, TARGET_VOXEL = 0.4, 0.55
+TARGET_REACH, ROUGH_REACH = 0.8, 1.1  # of the map around each point; more where the start is only rough
 MATCH_DISTANCES = (1.5, 0.6)
 CELL, ROUGH_CELL = 0.35, 0.7
 CONFLICT_HEIGHT, CONFLICT_TOLERANCE, CONFLICT_REACH = 0.6, 0.6, 60.0
@@ -38,14 +40,14 @@ MAP_ERROR = (0.1, np.radians(0.3))
 class Sample:
     """The points of a query that are registered and counted, in its level frame."""
 
-    def __init__(self, view: View, scale: float) -> None:
+    def __init__(self, view: View, scale: float, heights: Array | None = None) -> None:
         self.view = view
         self.cell = CELL * np.sqrt(scale)
         usable = within_layers(view.points, self.cell)
-        raised = view.heights > STRUCTURE_HEIGHT
+        raised = (view.heights if heights is None else heights) > STRUCTURE_HEIGHT
         voxel = SAMPLE_VOXEL * scale
         above, ground = (
-            thin(downsample(view.points[usable & part], voxel, REACH), voxel, most)[0]
+            thin(downsample(view.points.compress(usable & part, axis=0), voxel, REACH), voxel, most)[0]
             for part, most in ((raised, STRUCTURE_POINTS), (~raised, GROUND_POINTS))
         )
         normals, flatness = surface_normals(above)
@@ -53,7 +55,10 @@ class Sample:
         self.structure = above[(np.abs(normals[:, 2]) < 0.9) | (flatness < 0.5)]
         self.points = np.concatenate([above, ground])
         self.sight = Sight(view.points, float(view.T_level_sensor[2, 3]))
-        self.prepared = Prepared(self.points) if len(self.structure) >= LEAST_POINTS else None
+
+    @cached_property
+    def prepared(self) -> Prepared | None:
+        return Prepared(self.points) if len(self.structure) >= LEAST_POINTS else None
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,8 @@ class Fit:
     conflict: float  # share of the map's structure in view that the query saw through
     agreement: float  # overlap, less what conflict counts against it
     information: Array  # of the pose: rotation, then translation, in the query's level frame
-    anchor: int  # the place whose surroundings it was registered to
+    surfaces: Array  # the map around it, in the query's level frame
+    standing: Array  # the part of that which the query should not see through
 
     @property
     def pose(self) -> Array:
@@ -89,35 +95,56 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
     assert sample.prepared
     anchor = candidate.place if candidate.anchor is None else candidate.anchor
     start = candidate.T_map_level
-    surfaces = site.surroundings(anchor, start, REACH + 3 + slack)
+    # Far points must still be over the map at the longest slide, or a repeating bridge would look unique.
+    surfaces = site.surroundings(anchor, start, REACH + max(SLIDES.values()) * sample.cell + slack)
     if slack:
         T_start_better, at_most = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
         if at_most < needed:
             return None
-        start, surfaces = start @ T_start_better, transform(inverse(T_start_better), surfaces)
+        start = start @ T_start_better
+        move(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
-    target = near(surfaces, sample.points, TARGET_REACH * site.scale, TARGET_VOXEL * site.scale)
+    reach = ROUGH_REACH if slack else TARGET_REACH
+    target = near(surfaces, sample.points, reach * site.scale, TARGET_VOXEL * site.scale)
     if len(target) <= NEIGHBOURS:
         return None
-    T_start_level, information = register(sample.prepared, Prepared(target), distances)
+    T_start_level, information, _ = register(sample.prepared, Prepared(target), distances)
     if not np.isfinite(T_start_level).all() or np.linalg.norm(T_start_level[:3, 3]) > REACH:
         return None
-    surfaces = transform(inverse(T_start_level), surfaces)
-    hits = Overlay(surfaces, sample.structure, sample.cell, 0).hits(sample.structure, 0)
-    overlap = float(hits[0, 0] / len(sample.structure))
+    move(inverse(T_start_level), surfaces)
+    overlap = _overlap(sample.structure, surfaces, sample.cell)
     standing = _standing(surfaces, heights_above(sample.view.ground, surfaces))
     conflict = sample.sight.seen_through(standing, CONFLICT_TOLERANCE * site.scale)
-    agreement = overlap - CONFLICT_WEIGHT * conflict / site.scale**2
-    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, anchor)
+    agreement = _agreement(overlap, conflict, site.scale)
+    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, surfaces, standing)
+
+
+def agreement_of_part(fitted: Fit, points: Array, scale: float) -> float:
+    """Return how well some of a query's points, in the sensor's frame, agree with the map by themselves."""
+    whole = fitted.sample.view
+    level = transform(whole.T_level_sensor, points)
+    sample = Sample(View(level, whole.T_level_sensor), scale, heights_above(whole.ground, level))
+    if not len(sample.points):
+        return 0.0
+    # With next to no structure in view, the ground must do.
+    evidence = sample.structure if len(sample.structure) >= SOME_POINTS else sample.points
+    overlap = _overlap(evidence, fitted.surfaces, sample.cell)
+    return _agreement(overlap, sample.sight.seen_through(fitted.standing, CONFLICT_TOLERANCE * scale), scale)
+
+
+def _overlap(points: Array, surfaces: Array, cell: float) -> float:
+    return float(Overlay(surfaces, points, cell, 0).hits(points, 0)[0, 0] / len(points))
+
+
+def _agreement(overlap: float, conflict: float, scale: float) -> float:
+    return overlap - CONFLICT_WEIGHT * conflict / scale**2
 
 
 def overlap_elsewhere(site: Map, fitted: Fit) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
     cell, structure = fitted.sample.cell, fitted.sample.structure
-    # Far points must still be over the map at the longest slide, or a repeating bridge would look unique.
-    surfaces = site.surroundings(fitted.anchor, fitted.T_map_level, REACH + max(SLIDES.values()) * cell)
     turned = {turn: transform(planar(np.radians(turn)), structure) for turn in SLIDES}
-    overlay = Overlay(surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
+    overlay = Overlay(fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
     most = 0
     for turn, reach in SLIDES.items():
         hits = overlay.hits(turned[turn], reach)

@@ -5,18 +5,22 @@ from dataclasses import dataclass
 
 from ..clouds.levelling import View
 from ..clouds.region import Region
-from ..clouds.transforms import SAME_DEGREES, same_pose, separation
+from ..clouds.transforms import SAME_DEGREES, inverse, same_pose, separation
+from ..kernels import Array
 from ..maps.place_map import Map
 from ..methods.base import Candidate, Method
 from ..settings import VerificationSettings
-from .fitting import Fit, Sample, fit, overlap_elsewhere
+from .fitting import Fit, Sample, agreement_of_part, fit, overlap_elsewhere
 
 NO_STRUCTURE = "no match: too little structure in view"
 LOW_OVERLAP = "no match: low overlap with the map"
 CONTRADICTED = "no match: the scan sees through the map's structure"
 UNCONSTRAINED = "ambiguous: fits as well when slid or turned"
 RIVALLED = "ambiguous: another place fits as well"
+MOVED = "no match: the anchor frame does not fit where its window does"
 
+WITNESS_SHARE = 0.5
+DRIFT_METRES, DRIFT_DEGREES = 1.0, 3.0  # by which an expected pose may be off
 GOOD_AGREEMENT = 0.7
 NO_RIVAL = 0.1  # a candidate that is sure to trail by this much more than the margin is not registered
 # Conflict is taken off the constraint: a little where the scan fits well, as when cars have moved, and
@@ -39,8 +43,12 @@ def verify(
     candidates: Sequence[tuple[Candidate, View]],
     rules: VerificationSettings,
     region: Region | None,
+    witness: Array | None = None,
 ) -> Verdict:
-    """Register the best candidates, which come best first, and judge the one that agrees most."""
+    """Register the best candidates, which come best first, and judge the one that agrees most.
+
+    `witness` is the anchor frame of a merged window, which must bear the pose out by itself.
+    """
     samples: dict[int, Sample] = {}
     fits: list[Fit] = []
     for candidate, view in candidates[: rules.candidates]:
@@ -58,7 +66,30 @@ def verify(
             fits.append(fitted)
     if not fits:
         return Verdict(None, -1.0, LOW_OVERLAP if any(s.prepared for s in samples.values()) else NO_STRUCTURE)
-    return _judge(site, fits, rules)
+    verdict = _judge(site, fits, rules)
+    if verdict.fit and not verdict.reason and not _witnessed(site, verdict.fit, witness):
+        return Verdict(verdict.fit, 0.0, MOVED)
+    return verdict
+
+
+def confirm(site: Map, view: View, pose: Array, rules: VerificationSettings, witness: Array | None) -> bool:
+    """Return whether a query, registered from an expected pose, stays there and fits well."""
+    sample, start = Sample(view, site.scale), pose @ inverse(view.T_level_sensor)
+    candidate = Candidate(site.nearest_place(pose[:3, 3]), 0.0, True, lambda: start)
+    fitted = fit(site, sample, candidate, 0.0) if sample.prepared else None
+    if fitted is None or fitted.agreement < 2 * rules.min_overlap:
+        return False
+    metres, degrees = separation(fitted.pose, pose)
+    return (
+        metres < DRIFT_METRES * site.scale and degrees < DRIFT_DEGREES and _witnessed(site, fitted, witness)
+    )
+
+
+def _witnessed(site: Map, fitted: Fit, witness: Array | None) -> bool:
+    """Return whether a window's anchor frame agrees with the map about as well as the window does."""
+    if witness is None:
+        return True
+    return agreement_of_part(fitted, witness, site.scale) > WITNESS_SHARE * fitted.agreement
 
 
 def _leads_to(candidate: Candidate, view: View, earlier: Fit, slack: float) -> bool:

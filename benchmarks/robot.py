@@ -1,0 +1,73 @@
+"""A simulated robot that feeds the node for as long as is wanted."""
+
+import os
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from hetpr_ros.clouds.trajectory import Trajectory
+from hetpr_ros.clouds.transforms import inverse
+from hetpr_ros.kernels import Array
+from hetpr_ros.ros.player import Player, running_node
+from hetpr_ros.simulation.drive import FIRST_STAMP_NS, Drive
+from hetpr_ros.simulation.recording import pose_messages, scan_messages
+from hetpr_ros.simulation.sensors import SWEEP_NS
+from hetpr_ros.sources.messages import ODOMETRY, POINT_CLOUD, Message
+
+POSES_PER_SWEEP = 5
+OFFSETS_NS = np.arange(1, POSES_PER_SWEEP + 1) * (SWEEP_NS // POSES_PER_SWEEP)
+
+
+class Robot:
+    """Plays some frames round and round. Its clock and odometry run on as if each followed the last."""
+
+    def __init__(self, drive: Drive, frames: Sequence[int]) -> None:
+        self._drive = drive
+        self.scans = [
+            next(scan_messages([drive.scan(frame)], "/points", custom_msg=False)) for frame in frames
+        ]
+
+    def number(self, stamp_ns: int) -> int:
+        return (stamp_ns - FIRST_STAMP_NS) // SWEEP_NS
+
+    def truth(self, stamp_ns: int) -> Array:
+        return self._drive.truth.at(self.scans[self.number(stamp_ns) % len(self.scans)][0])
+
+    def messages(self, count: int) -> Iterator[Message]:
+        """Yield odometry at 50 Hz, and each cloud when its sweep ends."""
+        pose, odometry = np.eye(4), self._drive.odometry
+        for number in range(count):
+            own_ns, topic, msgtype, data = self.scans[number % len(self.scans)]
+            stamp_ns = FIRST_STAMP_NS + number * SWEEP_NS
+            poses = pose @ inverse(odometry.at(own_ns)) @ odometry.at(own_ns + OFFSETS_NS)
+            pose, path = poses[-1], Trajectory.from_matrices(stamp_ns + OFFSETS_NS, poses)
+            yield from pose_messages(path, "/odom", "odom", self._drive.sensor.name)
+            stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
+            yield stamp_ns + SWEEP_NS, topic, msgtype, b"".join([data[:4], stamp, memoryview(data)[12:]])
+
+    def latencies_ms(self, player: Player) -> Array:
+        """Return the time from publishing each answered scan to hearing its answer."""
+        sent = player.sent["/points"]
+        return np.array([1e3 * (at - sent[self.number(stamp)]) for stamp, at in player.answered.items()])
+
+
+@contextmanager
+def started(parameters: Mapping[str, object]) -> Iterator[Player]:
+    with running_node(parameters) as player:
+        player.advertise("/odom", ODOMETRY, matched=False)
+        player.advertise("/points", POINT_CLOUD)
+        yield player
+
+
+def cpu_seconds(player: Player) -> float:
+    ticks = Path(f"/proc/{player.process.pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def resident_mb(player: Player) -> float:
+    return 1.024e-3 * int(
+        Path(f"/proc/{player.process.pid}/status").read_text().partition("VmRSS:")[2].split()[0]
+    )

@@ -1,0 +1,53 @@
+"""The node for a long time on simulated 128-beam scans, then at five times their rate."""
+
+import time
+from argparse import Namespace
+from collections.abc import Iterator
+
+import numpy as np
+
+from hetpr_ros.ros.player import Player
+from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.sources.messages import Message
+
+from .common import Rows, long_town
+from .robot import Robot, cpu_seconds, resident_mb, started
+
+LAP = range(3000, 3300)  # frames; the robot is carried back to the start after each lap
+WARM_UP = 0.1  # share of the run
+
+
+def run(options: Namespace) -> Rows:
+    yield (
+        *("Scans a second", "Minutes", "Sent", "Received", "Skipped", "Answers", "Accepted"),
+        *("Latency, median", "99%", "Memory after warm-up, MB", "Cores"),
+    )
+    world, site = long_town(options.work, 10, "ouster")
+    robot = Robot(Drive(world, "ouster", 2), LAP)
+    for speed, minutes in ((1, options.minutes), (5, options.minutes / 20)):
+        count, memory = round(600 * speed * minutes), []
+        with started({"map": site.path, "odometry": "/odom"}) as player:
+            reports = player.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray")
+            start, cpu = time.monotonic(), cpu_seconds(player)
+            player.play(_sampling(robot.messages(count), player, memory), speed)
+            seconds, cpu = time.monotonic() - start, cpu_seconds(player) - cpu
+            latencies = robot.latencies_ms(player)
+            player.pause(2.5)
+        values = {item.key: item.value for item in reports[-1].status[0].values}
+        warm = memory[round(WARM_UP * len(memory)) :]
+        yield (
+            *(count / seconds, seconds / 60, count, values["frames_received"], values["frames_skipped"]),
+            *(
+                len(player.answers),
+                len(player.poses),
+                *np.percentile(latencies, [50, 99]).round().astype(int),
+            ),
+            *(f"{min(warm):.0f} to {max(warm):.0f}", cpu / seconds),
+        )
+
+
+def _sampling(messages: Iterator[Message], player: Player, memory: list[float]) -> Iterator[Message]:
+    for number, message in enumerate(messages):
+        if number % 301 == 0:
+            memory.append(resident_mb(player))
+        yield message

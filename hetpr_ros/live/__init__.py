@@ -1,0 +1,1 @@
+"""What the node does between its subscriptions and its publishers. None of it needs ROS."""

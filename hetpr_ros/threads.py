@@ -1,0 +1,46 @@
+"""Work on several cores. Kernels release the interpreter's lock, so threads are enough."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, TypeVar
+
+Item, Result = TypeVar("Item"), TypeVar("Result")
+Submit = Callable[[Callable[[], Any], Callable[[Any], None]], None]
+MOST_THREADS = 4  # beyond this, they mostly wait for the interpreter
+AHEAD = 4  # pieces of work per thread
+
+
+@contextmanager
+def pipeline() -> Iterator[Submit]:
+    """Yield `submit(work, then)`. Work runs on any core; each `then` gets its result here, in order."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if cores == 1:
+        yield lambda work, then: then(work())
+        return
+    threads, pending = min(cores, MOST_THREADS), deque[tuple[Future, Callable[[Any], None]]]()
+
+    def submit(work: Callable[[], Any], then: Callable[[Any], None]) -> None:
+        pending.append((pool.submit(work), then))
+        while pending and (pending[0][0].done() or len(pending) > AHEAD * threads):
+            future, then = pending.popleft()
+            then(future.result())
+
+    with ThreadPoolExecutor(threads) as pool:
+        yield submit
+        for future, then in pending:
+            then(future.result())
+
+
+def in_order(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield what `map` would, working on a few items ahead."""
+    done: deque[Result] = deque()
+    with pipeline() as submit:
+        for item in items:
+            submit(partial(work, item), done.append)
+            while done:
+                yield done.popleft()
+    yield from done

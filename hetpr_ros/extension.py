@@ -53,7 +53,7 @@ def _in_map(recognizer: Recognizer, scans: Iterable[Scan], poses: Trajectory) ->
     own = poses.at(stamps) if found else fixes
     shifts = np.array([fix @ inverse(pose) for fix, pose in zip(fixes, own, strict=True)]).reshape(-1, 4, 4)
     agreed = [_agree(shifts[i] @ own[i + 1], fixes[i + 1], fixes[i]) for i in range(len(fixes) - 1)]
-    kept = np.flatnonzero(np.convolve(agreed or [0], [1, 1]))  # those that a neighbour bears out
+    kept = np.flatnonzero(np.convolve(agreed or [False], [1, 1]))  # those that a neighbour bears out
     if len(kept) < LEAST_FIXES:
         raise HetprError(
             f"the drive is recognised at {len(kept)} spots of the map, too few to align it; record one that "

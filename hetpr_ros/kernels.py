@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -17,9 +18,11 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, cache it on disk, and let other threads run beside it."""
-    return cast(
-        Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    )
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # Numba caches beside the source, or else in the user's cache folder. A container may allow neither.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return cast(Function, compiled)
 
 
 class _CompileNotice(event.Listener):
@@ -28,9 +31,12 @@ class _CompileNotice(event.Listener):
     said = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith(__package__):
+        kernel = started.data["dispatcher"]
+        if not self.said and kernel.py_func.__module__.startswith(__package__):
             self.said = True
-            logging.getLogger(__name__).info("compiling kernels; later runs load them from the cache")
+            kept = "later runs load them from the cache"
+            lost = "no folder can keep them for later runs, so set NUMBA_CACHE_DIR to one"
+            logging.getLogger(__name__).info("compiling kernels; %s", kept if kernel.stats.cache_path else lost)
 
     def on_end(self, ended: Any) -> None:
         pass

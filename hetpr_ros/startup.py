@@ -1,5 +1,7 @@
 """What the command and the node both do around their work."""
 
+import atexit
+import gc
 import io
 import logging
 import os
@@ -13,6 +15,9 @@ def set_up() -> None:
     """Send the package's log to standard error. Call this before NumPy is imported."""
     # Our matrices are small: BLAS threads would only spin on the cores that the robot needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing Numba and SciPy makes a million objects that stay; sweeping them costs a fifth of a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     # A name that the terminal cannot show is no reason to fail.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")

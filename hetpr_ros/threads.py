@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar
 
-Item, Result = TypeVar("Item"), TypeVar("Result")
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 Submit = Callable[[Callable[[], Any], Callable[[Any], None]], None]
 MOST_THREADS = 4  # beyond this, they mostly wait for the interpreter
 AHEAD = 4  # pieces of work per thread

@@ -20,7 +20,7 @@ from ..methods.base import Candidate
 # Lengths are a street's; they shrink with the map's scale.
 REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
-STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS, SOME_POINTS = 1500, 500, 30, 5
+STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS, SOME_POINTS = 1500, 300, 30, 5
 SAMPLE_VOXEL, TARGET_VOXEL = 0.4, 0.55
 TARGET_REACH, ROUGH_REACH = 0.8, 1.1  # of the map around each point; more where the start is only rough
 MATCH_DISTANCES = (1.5, 0.6)

@@ -38,28 +38,43 @@ def run(options: Namespace) -> Rows:
 
     yield _row(["--help"], "", 1)
     for method, drive, cores in cases:
-        (mapping, query), chosen, label = bags[drive], ("--method", method), "{}, {} m, ".format(*drive) + method
+        (mapping, query), chosen, label = (
+            bags[drive],
+            ("--method", method),
+            "{}, {} m, ".format(*drive) + method,
+        )
         seconds = drive[1] / 10
         row = _row(["build-map", mapping, *POSES, "-o", site, *chosen], label, cores, seconds)
         yield *row[:-1], f"{site.stat().st_size / drive[1] / 1e3:.0f} MB per km"
         row = _row(["evaluate", site, query, *scoring, *chosen], label, cores, seconds)
         stages = json.loads((report / "results.json").read_text())["timings_ms"]
-        yield *row[:-1], ", ".join(f"{stage} {times['median']:.0f}" for stage, times in stages.items()) + " ms"
+        yield (
+            *row[:-1],
+            ", ".join(f"{stage} {times['median']:.0f}" for stage, times in stages.items()) + " ms",
+        )
         if method == METHODS[0] and cores == 2:
-            yield _row(["locate", site, query, "--odometry", "builtin"], f"{label}, built-in odometry", 2, seconds)
+            yield _row(
+                ["locate", site, query, "--odometry", "builtin"], f"{label}, built-in odometry", 2, seconds
+            )
 
     for kilometres in (1, 10, 100):
         world, large = long_town(options.work, kilometres, "ouster" if kilometres < 100 else "velodyne")
         Drive(world, "ouster", 2).scan(300).points().tofile(work / "scan.bin")
-        yield _row(["locate", large.path, work / "scan.bin", "--layout", "kitti"], f"one scan, {kilometres} km", 2)
+        yield _row(
+            ["locate", large.path, work / "scan.bin", "--layout", "kitti"], f"one scan, {kilometres} km", 2
+        )
 
     for metres in (100, 1000):
         config, output = work / "benchmark.yaml", work / "benchmark"
         pair = dict(zip(("map", "query"), (bag.name for bag in bags["ouster", metres]), strict=True))
         layout = {"source": "{sequence}", "topic": "/{sensor}/points", "truth": "/ground_truth"}
-        config.write_text(json.dumps({"pairs": [pair], "sensors": ["ouster"], "methods": [METHODS[0]], **layout}))
+        config.write_text(
+            json.dumps({"pairs": [pair], "sensors": ["ouster"], "methods": [METHODS[0]], **layout})
+        )
         shutil.rmtree(output, ignore_errors=True)
-        yield _row(["benchmark", config, "--root", work, "-o", output], f"ouster, {metres} m, {METHODS[0]}", 2)
+        yield _row(
+            ["benchmark", config, "--root", work, "-o", output], f"ouster, {metres} m, {METHODS[0]}", 2
+        )
         if find_spec("torch"):
             shutil.rmtree(output)
             training = ["train", "drive", "--source", bags["ouster", metres][0], *POSES, "-o", output]

@@ -10,6 +10,7 @@ _HOMES = {
     "Bag": "sources.bags",
     "HetprError": "errors",
     "Map": "maps.place_map",
+    "Motions": "sources.motions",
     "Recognition": "recognizer",
     "Recognizer": "recognizer",
     "Region": "clouds.region",

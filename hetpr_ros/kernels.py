@@ -36,7 +36,9 @@ class _CompileNotice(event.Listener):
             self.said = True
             kept = "later runs load them from the cache"
             lost = "no folder can keep them for later runs, so set NUMBA_CACHE_DIR to one"
-            logging.getLogger(__name__).info("compiling kernels; %s", kept if kernel.stats.cache_path else lost)
+            logging.getLogger(__name__).info(
+                "compiling kernels; %s", kept if kernel.stats.cache_path else lost
+            )
 
     def on_end(self, ended: Any) -> None:
         pass

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.spatial.transform import Rotation
 
 from ..errors import HetprError
 from ..kernels import Array, kernel
@@ -145,5 +145,5 @@ def valid_rows(rows: Array) -> Array:
 
 def to_rows(poses: Array) -> Array:
     """Return x, y, z, qx, qy, qz, qw of one pose or a stack of them."""
-    quaternions = Rotation.from_matrix(np.array(poses[..., :3, :3])).as_quat()
+    quaternions = scipy.spatial.transform.Rotation.from_matrix(np.array(poses[..., :3, :3])).as_quat()
     return np.concatenate([poses[..., :3, 3], quaternions], axis=-1)

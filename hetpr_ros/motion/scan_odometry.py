@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from ..clouds.aggregation import deskew
 from ..clouds.registration import Prepared, Registration, register
@@ -74,7 +74,10 @@ class ScanOdometry:
             pose, self._pace, self._fit = (LEAP @ last if self._target else last), None, 0.0
         else:
             step, started = inverse(last) @ pose, self._pace is None
-            self._pace = np.append(Rotation.from_matrix(step[:3, :3]).as_rotvec(), step[:3, 3]) / elapsed
+            self._pace = (
+                np.append(scipy.spatial.transform.Rotation.from_matrix(step[:3, :3]).as_rotvec(), step[:3, 3])
+                / elapsed
+            )
             if started and offsets is not None:  # what came before could not be deskewed
                 self._keyframes.clear()
         self._poses.append((stamp_ns, pose))
@@ -84,7 +87,7 @@ class ScanOdometry:
 
     def _advance(self, seconds: float) -> Array:
         twist = np.zeros(6) if self._pace is None else self._pace * seconds
-        return rigid(Rotation.from_rotvec(twist[:3]).as_matrix(), twist[3:])
+        return rigid(scipy.spatial.transform.Rotation.from_rotvec(twist[:3]).as_matrix(), twist[3:])
 
     def _straightened(self, points: Array, offsets: Array | None) -> Array:
         if offsets is not None:
@@ -115,7 +118,7 @@ class ScanOdometry:
         if self._pace is not None:
             pose = _coasting(best, start, source.cloud.size())
         pose = T_odom_target @ pose
-        return rigid(Rotation.from_matrix(pose[:3, :3]).as_matrix(), pose[:3, 3])
+        return rigid(scipy.spatial.transform.Rotation.from_matrix(pose[:3, :3]).as_matrix(), pose[:3, 3])
 
     def _add_keyframe(self, pose: Array, points: Array) -> None:
         voxel = TARGET_VOXEL * self._voxel

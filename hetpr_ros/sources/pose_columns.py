@@ -5,7 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from ..errors import HetprError
 from ..kernels import Array
@@ -105,7 +105,7 @@ def _from_angles(table: Table, angles: Array, columns: list[Column]) -> Array:
         )
     if not np.isfinite(angles).all():
         raise HetprError(f"{table.path} has an angle that is not finite; remove that row")
-    return Rotation.from_euler("xyz", angles, degrees=units == {"deg"}).as_quat()
+    return scipy.spatial.transform.Rotation.from_euler("xyz", angles, degrees=units == {"deg"}).as_quat()
 
 
 def _titles(heading: str) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
+import scipy
 
 from ..clouds.trajectory import valid_rows
 from ..clouds.transforms import inverse, planar, rigid
@@ -70,7 +70,10 @@ def check_scalar_last(rows: Array, path: Path) -> None:
     """Refuse quaternions that make far better sense with the scalar first."""
     if not valid_rows(rows).all():
         return
-    readings = [Rotation.from_quat(q).as_matrix() for q in (rows[:, 3:], np.roll(rows[:, 3:], -1, axis=1))]
+    readings = [
+        scipy.spatial.transform.Rotation.from_quat(q).as_matrix()
+        for q in (rows[:, 3:], np.roll(rows[:, 3:], -1, axis=1))
+    ]
     travels = [_travel(turns, rows[:, :3]) for turns in readings]
     drifts = [0.0 if travel is None else 1 - np.linalg.norm(travel) for travel in travels]
     tumbles = [1 - np.linalg.norm(turns[:, :, 2].mean(axis=0)) for turns in readings]

@@ -56,6 +56,12 @@ def test_the_commands_need_only_the_method(carrier, bags, hetpr, tmp_path):
     assert "recall" in done.stdout.lower()
 
 
+def test_the_node_needs_only_the_method(carrier, mapping):
+    from test_node import POINT_CLOUD, play_and_compare
+
+    play_and_compare(carrier, mapping, "logg3d", POINT_CLOUD)
+
+
 def test_other_weights_never_meet_the_stored_descriptors(carrier, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("hetpr_ros.methods.logg3d.log.handlers", [caplog.handler])
     path, other = shutil.copy(carrier.path, tmp_path), write_weights(tmp_path / "weights", 1)

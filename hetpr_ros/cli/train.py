@@ -14,7 +14,7 @@ from ..errors import HetprError
 from ..progress import hide_bars, progress
 from ..training.clouds import Clouds, Recording, write_clouds
 from ..training.recipe import Dataset, Recipe, read_recipe
-from ..training.records import WEIGHTS
+from ..training.records import WEIGHTS, clear_drafts
 from ..training.team import join_team
 from ..training.trainer import Trainer, log
 from .arguments import hints_of
@@ -35,10 +35,9 @@ def run(arguments: Namespace) -> None:
             )
             for group, own in _inputs(arguments, recipe, dataset)
         ]
-        with (
-            claimed(folder) if team.leads else nullcontext(),
-            claimed(cache) if team.leads else nullcontext(),
-        ):
+        with claimed(cache) if team.leads else nullcontext():
+            if team.leads:
+                clear_drafts(folder)
             team.total()
             for recording in progress(recordings[team.rank :: team.size], "reading recordings"):
                 if not recording.kept.exists():

@@ -67,7 +67,7 @@ def read_checkpoint(path: Path, state: State, basis: dict[str, Any]) -> Progress
     remedy = "choose another -o to start afresh"
     tensors, notes = read_tensors(path.read_bytes(), FORMAT, str(path), remedy)
     for name, value in basis.items():
-        if (before := notes["basis"].get(name)) != value:
+        if (before := notes["basis"].get(name, value)) != value:
             raise HetprError(f"{path} was trained with {name} {before}, not {value}; restore it, or {remedy}")
     state.network.take(tensors, str(path))
     state.seen[:] = tensors["seen"].numpy()
@@ -78,6 +78,13 @@ def read_checkpoint(path: Path, state: State, basis: dict[str, Any]) -> Progress
     state.adam.load_state_dict(state.adam.state_dict() | {"state": moments})
     notes["epochs"] = [Epoch(*row) for row in notes["epochs"]]
     return Progress(**notes)
+
+
+def clear_drafts(folder: Path) -> None:
+    """Remove what a killed run left half written, and nothing else that the folder may hold."""
+    for name in (WEIGHTS, CHECKPOINT, "curves.*"):
+        for draft in folder.glob(f".{name}.*.part"):
+            draft.unlink()
 
 
 def write_curves(folder: Path, epochs: list[Epoch]) -> None:

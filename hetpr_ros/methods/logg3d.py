@@ -43,7 +43,7 @@ class Logg3d(Method):
 
     def equip(self, carried: Index) -> dict[str, Array]:
         own = carried["weights"][0].tobytes() if "weights" in carried else b""
-        if not self.settings.weights:
+        if not self._weights:
             if not own:
                 raise HetprError(
                     f"{self.name} needs weights; give --weights FILE, or use a map built with them; "

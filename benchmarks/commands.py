@@ -25,7 +25,7 @@ POSES = "--poses", "/ground_truth"
 
 
 def run(options: Namespace) -> Rows:
-    yield "Command", "Input", "Cores", "Seconds", "× real time", "Peak memory, MB", "Detail"
+    yield "Command", "Input", "Cores", "Seconds", "Times real time", "Peak memory, MB", "Detail"
     work = options.work / "commands"
     site, report = work / "map.hetpr", work / "report"
     bags = {drive: [_bag(work, *drive, number) for number in (0, 1)] for drive in DRIVES}

@@ -14,6 +14,7 @@ from ..errors import HetprError
 from ..kernels import Array
 from ..progress import progress
 from ..settings import Settings
+from ..threads import in_order
 from .container import Reader
 from .packing import CloudReader
 
@@ -106,8 +107,8 @@ class Map:
         return view, self.poses[place] @ inverse(view.T_level_sensor)
 
     def views(self, settings: Settings) -> Iterator[tuple[View, Array]]:
-        for place in progress(range(len(self)), "describing places"):
-            yield self.view(place, settings)
+        places = progress(range(len(self)), "describing places")
+        return in_order(lambda place: self.view(place, settings), places)
 
     def stored_clouds(self) -> Iterator[Array]:
         if self._clouds:

@@ -1,5 +1,7 @@
 """What a new map's own surfaces say about it: which way is up, and how tight its spaces are."""
 
+from itertools import chain
+
 import numpy as np
 
 from ..clouds.ground import follow_ground, heights_above
@@ -7,6 +9,7 @@ from ..clouds.levelling import SAME_AXIS, Surfaces
 from ..clouds.transforms import UP
 from ..kernels import Array
 from ..settings import Settings
+from ..threads import in_order
 from .place_map import Map
 
 SURVEYED_PLACES = 32
@@ -18,12 +21,13 @@ SOME_ROOF, FULL_ROOF = 0.23, 0.7  # shares; a narrow LiDAR maps little of a ceil
 
 def find_up(site: Map, settings: Settings) -> Array:
     """Return the direction that most places' clouds vote for."""
-    ups, merits = [], []
-    for place in _sample(site):
+
+    def votes(place: int) -> list[tuple[Array, float]]:
         rotation = site.poses[place, :3, :3]
-        for level in Surfaces(site.cloud(place, settings)).levels(UP @ rotation):
-            ups.append(rotation @ level.up)
-            merits.append(level.merit + 1e-9)
+        levels = Surfaces(site.cloud(place, settings)).levels(UP @ rotation)
+        return [(rotation @ level.up, level.merit + 1e-9) for level in levels]
+
+    ups, merits = zip(*chain.from_iterable(in_order(votes, _sample(site))), strict=True)
     agreement = (np.array(ups) @ np.transpose(ups) > SAME_AXIS) * merits
     up = agreement[agreement.sum(axis=1).argmax()] @ ups
     return up / np.linalg.norm(up)
@@ -31,8 +35,8 @@ def find_up(site: Map, settings: Settings) -> Array:
 
 def find_scale(site: Map, settings: Settings) -> float:
     """Return 1 for streets, and less where most places are under a roof, or closed in under part of one."""
-    clearances, roofs = [], []
-    for place in _sample(site):
+
+    def room(place: int) -> tuple[float, float]:
         points = site.surroundings(place, site.view(place, settings)[1], 3 * INDOOR_CLEARANCE)
         heights = heights_above(follow_ground(points), points)
         x, y = points[(heights > 1.0) & (heights < 2.2), :2].T
@@ -40,9 +44,10 @@ def find_scale(site: Map, settings: Settings) -> float:
         np.minimum.at(
             nearest, np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS).astype(int), np.hypot(x, y)
         )
-        clearances.append(np.percentile(nearest, 25))
         overhead = np.histogram2d(*points[heights > HEAD_HEIGHT, :2].T, ROOF_GRID)[0]
-        roofs.append(np.mean(overhead > 0))
+        return np.percentile(nearest, 25), np.mean(overhead > 0)
+
+    clearances, roofs = zip(*in_order(room, _sample(site)), strict=True)
     needed = SOME_ROOF if np.median(clearances) < INDOOR_CLEARANCE else FULL_ROOF
     return INDOOR_SCALE if np.median(roofs) > needed else 1.0
 

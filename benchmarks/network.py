@@ -7,12 +7,14 @@ from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
 
 from hetpr_ros.clouds.voxels import downsample
 from hetpr_ros.kernels import Array
+from hetpr_ros.network import convolution
 from hetpr_ros.network.backbone import Backbone
 from hetpr_ros.network.convolution import Layer
 from hetpr_ros.network.model import Network
@@ -35,26 +37,35 @@ def run(options: Namespace) -> Rows:
     kind, scans = _scans()
     torch.manual_seed(SEED)
     torch.set_num_threads(1)
-    network, job = Network().eval(), f"backbone, {kind} scans of {POINTS} points"
-
-    def ours(points: Array) -> torch.Tensor:
-        return network.backbone(Batch([points], VOXEL))
+    network, job = Network().eval(), f"{kind} scans of {POINTS} points"
 
     with one_core(), torch.no_grad():
+        unrounded = copy.deepcopy(network)
+        with patch.object(convolution, "X86", False):
+            unrounded.describe(scans[0])  # the first pass settles the form of its kernels
         network.describe(scans[0])
-        yield f"descriptor, {kind} scans of {POINTS} points", median_ms(network.describe, scans), "", "", ""
+        yield f"descriptor, {job}", median_ms(network.describe, scans), "", "", ""
         if spconv is None:
             print("skipping the peer: spconv is not installed", file=sys.stderr)
-            yield job, median_ms(ours, scans), "", "", ""
-            return
-        peer, times, difference = _on_spconv(network.backbone), [], 0.0
-        for points in scans:
-            theirs, wanted = _peer_run(peer, points), ours(points)
-            difference = max(difference, float((theirs() - wanted).abs().max() / wanted.abs().max()))
-            for _ in range(ROUNDS):
-                times.append((median_ms(ours, [points]), median_ms(lambda work: work(), [theirs])))
-        own, other = np.transpose(times)
-        yield job, np.median(own), np.median(other), np.median(other / own), difference
+        peer = spconv and _on_spconv(unrounded.backbone)
+        for name, own in ((f"backbone, {job}", network), ("the same, all in float32", unrounded)):
+            yield name, *_beside(own.backbone, peer, scans)
+
+
+def _beside(backbone: Backbone, peer: Backbone | None, scans: list[Array]) -> tuple[Any, ...]:
+    def ours(points: Array) -> torch.Tensor:
+        return backbone(Batch([points], VOXEL))
+
+    if peer is None:
+        return median_ms(ours, scans), "", "", ""
+    times, difference = [], 0.0
+    for points in scans:
+        theirs, wanted = _peer_run(peer, points), ours(points)
+        difference = max(difference, float((theirs() - wanted).abs().max() / wanted.abs().max()))
+        for _ in range(ROUNDS):
+            times.append((median_ms(ours, [points]), median_ms(lambda work: work(), [theirs])))
+    own, other = np.transpose(times)
+    return np.median(own), np.median(other), np.median(other / own), difference
 
 
 def _scans() -> tuple[str, list[Array]]:
@@ -106,9 +117,9 @@ class _PeerLayer(torch.nn.Module):
             "down": (partial(spconv.SparseConv3d, stride=2), 2, (0, 1, 2)),
             "up": (spconv.SparseInverseConv3d, 2, (0, 1, 2)),
         }[job]
-        convolution = kind(*self.kernel.shape[1:], side, bias=False, indice_key=f"{side} at {halvings}")
-        convolution.weight.copy_(self.kernel.unflatten(0, (side,) * 3).permute(4, *axes, 3))
-        return convolution.eval()
+        made = kind(*self.kernel.shape[1:], side, bias=False, indice_key=f"{side} at {halvings}")
+        made.weight.copy_(self.kernel.unflatten(0, (side,) * 3).permute(4, *axes, 3))
+        return made.eval()
 
 
 def _on_spconv(backbone: Backbone) -> Backbone:

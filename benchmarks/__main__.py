@@ -6,20 +6,24 @@ from pathlib import Path
 
 from hetpr_ros.startup import reporting_errors, set_up
 
-PARTS = ("speed", "large_map", "node", "sensor_pairs", "off_map", "recordings", "network")
+TIMINGS = ("speed", "network", "commands", "large_map", "node")
+PARTS = (*TIMINGS, "soak", "sensor_pairs", "odometry", "off_map", "recordings")
 PEERS = ("scan_context", "ring_pp", "std", "map_closures")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: speed)")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)} (default: the first five)"
+    )
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="where maps are kept")
+    parser.add_argument("--minutes", type=float, default=20.0, help="how long the soak lasts")
     for peer in PEERS:
         parser.add_argument(f"--{peer.replace('_', '-')}", metavar="COMMAND", help="see benchmarks/peers.py")
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
-    for part in options.parts or PARTS[:1]:
+    for part in options.parts or TIMINGS:
         rows = import_module(f"benchmarks.{part}").run(options)
         header = next(rows)
         print(f"\n{part}\n\n| {' | '.join(header)} |\n{'|---' * len(header)}|", flush=True)

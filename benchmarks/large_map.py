@@ -1,4 +1,4 @@
-"""Opening and querying simulated maps of 10 and 100 km, each in a fresh process on one core."""
+"""Opening and querying simulated maps of 1, 10 and 100 km, each in a fresh process on one core."""
 
 import time
 from argparse import Namespace
@@ -31,7 +31,7 @@ def run(options: Namespace) -> Rows:
         "Found",
         "Wrong",
     )
-    for kilometres in (10, 100):
+    for kilometres in (1, 10, 100):
         world, site = long_town(options.work, kilometres, "velodyne")
         drive = Drive(world, "avia", 1, reverse=True)
         queries = [(query, drive.truth.at(query.stamp_ns)) for query in submaps(drive, QUERIES)]

@@ -19,7 +19,7 @@ BASELINE_SHARE = 10  # the published methods get one query in this many
 def run(options: Namespace) -> Rows:
     yield "World", *(f"{method}: accepted" for method in METHODS)
     for kind, (mapped, driven, count) in SCENES.items():
-        world, other = WORLDS[kind](mapped, SEED), WORLDS[kind](driven, SEED + 1)
+        world, other = WORLDS[kind](mapped, SEED), WORLDS[kind](driven, SEED + 2)
         sites = [kept_map(options.work / f"{kind}_{s}.hetpr", partial(Drive, world, s)) for s in SENSORS]
         accepted: dict[str, list[bool]] = {method: [] for method in METHODS}
         for number, sensor in enumerate(SENSORS):

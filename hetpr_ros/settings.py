@@ -17,7 +17,7 @@ LEARNED = "logg3d"  # and this one needs weights
 SPARSE_FRAMES = 20
 NODE_ONLY = (
     *("map", "topic", "odometry", "use_sim_time", "map_frame", "odom_frame", "base_frame", "publish_tf"),
-    *("transform_tolerance", "mode", "initialpose", "rate", "qos"),
+    *("transform_tolerance", "mode", "initialpose", "rate"),
 )
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5

@@ -21,7 +21,7 @@ from hetpr_ros.simulation.recording import store, write_drive
 from hetpr_ros.simulation.worlds import STEP, bridge, town
 from hetpr_ros.sources.helipr import truth_file
 from hetpr_ros.sources.messages import LIVOX_TYPES
-from hetpr_ros.sources.pose_files import read_tum, write_tum
+from hetpr_ros.sources.pose_files import read_poses, write_tum
 
 SENSORS = ["Velodyne", "Avia"]
 ODD = "=<b>Town01"  # must stay text in a page and in a spreadsheet
@@ -120,7 +120,7 @@ def small(dataset, tmp_path):
 def test_a_changed_input_is_not_served_stale_and_the_true_pose_changes_no_answer(small):
     [before] = run_benchmark(small, small.root / "cache").values()
     file = truth_file(small.root / ODD, "Velodyne")
-    truth, stat = read_tum(file), file.stat()
+    truth, stat = read_poses(file), file.stat()
     write_tum(file, Trajectory(truth.stamps_ns, truth.rows + np.eye(7)[1] * 512), nanoseconds=True)
     os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
     [after] = run_benchmark(small, small.root / "cache").values()

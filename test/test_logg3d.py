@@ -74,10 +74,14 @@ def test_other_weights_never_meet_the_stored_descriptors(carrier, tmp_path, capl
     assert len(list(tmp_path.glob("*.index"))) == 1
 
 
-def test_without_weights_it_says_how_to_train(site, tmp_path):
+def test_without_weights_it_says_how_to_train(site, mapping, tmp_path):
     for settings in (LOGG3D, LOGG3D.updated({"weights": str(tmp_path / "none")})):
         with pytest.raises(HetprError, match="hetpr train"):
             Recognizer(site, settings)
+        scans = iter(mapping)
+        with pytest.raises(HetprError, match="hetpr train"):
+            build_map(scans, mapping.truth, tmp_path / "map.hetpr", settings)
+        assert next(scans).stamp_ns == mapping.truth.stamps_ns[0]  # before any scan was read
     with pytest.raises(HetprError, match="choose method logg3d"):
         Settings(weights="weights.safetensors")
 

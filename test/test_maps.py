@@ -1,10 +1,14 @@
 import logging
+import os
 import shutil
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import assert_found, merged_cloud, still_cloud, turned, window, write_pcd
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hetpr_ros import (
     HetprError,
@@ -18,7 +22,8 @@ from hetpr_ros import (
 )
 from hetpr_ros.clouds.aggregation import Submap
 from hetpr_ros.clouds.transforms import planar, transform
-from hetpr_ros.maps.container import MAGIC
+from hetpr_ros.maps.container import MAGIC, Reader, Writer
+from hetpr_ros.maps.packing import CloudReader, CloudWriter
 from hetpr_ros.maps.writing import check_drive
 from hetpr_ros.settings import METHODS
 
@@ -72,6 +77,36 @@ def test_a_failed_build_leaves_the_old_map(copy, mapping):
         build_map(interrupted(), mapping.truth, copy)
     assert copy.read_bytes() == before
     assert list(copy.parent.iterdir()) == [copy]
+
+
+@given(st.integers(0, 10**6), st.integers(0, 500), st.booleans())
+def test_a_packed_cloud_keeps_its_points_in_their_voxels(seed, count, counted):
+    rng = np.random.default_rng(seed)
+    steps = rng.integers(-5000, 5000, (count, 3)) + rng.uniform(0.01, 0.99, (count, 3))
+    values = rng.integers(1, 5000, count) if counted else rng.uniform(0, 255, count)
+    points = np.column_stack([0.02 * steps, values]).astype(np.float32)
+    with tempfile.TemporaryFile() as file:
+        clouds = CloudWriter(writer := Writer(file), "cloud", 0.02)
+        clouds.append(points)
+        clouds.close()
+        writer.finish({})
+        read = CloudReader(Reader(file, "cloud", mapped=counted), "cloud").read(0, np.eye(4))
+    before, after = (cloud[np.lexsort((cloud[:, :3] // 0.02).T)] for cloud in (points, read))
+    np.testing.assert_array_equal(after[:, :3] // 0.2, before[:, :3] // 0.2)
+    np.testing.assert_allclose(after[:, :3], before[:, :3], atol=0.0101)
+    np.testing.assert_allclose(after[:, 3], before[:, 3], atol=0 if counted else 0.13)
+
+
+def test_one_core_and_several_build_the_same_map(mapping, tmp_path):
+    scans, allowed = [mapping.scan(frame) for frame in range(50)], os.sched_getaffinity(0)
+    several = build_map(scans, mapping.truth, tmp_path / "several").reader.series()
+    os.sched_setaffinity(0, {min(allowed)})
+    try:
+        one = build_map(scans, mapping.truth, tmp_path / "one").reader.series()
+    finally:
+        os.sched_setaffinity(0, allowed)
+    for name, series in several.items():
+        assert [array.tobytes() for array in series] == [array.tobytes() for array in one[name]]
 
 
 def test_a_newer_format_is_refused_by_name(copy):

@@ -24,7 +24,7 @@ from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.helipr import write_helipr
 from hetpr_ros.simulation.worlds import town
 from hetpr_ros.sources.helipr import truth_file
-from hetpr_ros.sources.pose_files import read_tum, write_tum
+from hetpr_ros.sources.pose_files import read_poses, write_tum
 from hetpr_ros.training.losses import Matches, local_loss, match_points, quadruplet_loss
 from hetpr_ros.training.recipe import LossSettings, Recipe, TupleSettings, read_recipe
 from hetpr_ros.training.records import CHECKPOINT, FORMAT, WEIGHTS, Epoch, Progress
@@ -235,7 +235,9 @@ def test_a_run_is_continued_only_as_it_began(trained, dataset, tmp_path):
     shutil.copytree(dataset / "Town", tmp_path / "Moved")
     poses = truth_file(tmp_path / "Moved", "Aeva")
     write_tum(
-        poses, Trajectory(read_tum(poses).stamps_ns, read_tum(poses).rows + np.eye(7)[0]), nanoseconds=True
+        poses,
+        Trajectory(read_poses(poses).stamps_ns, read_poses(poses).rows + np.eye(7)[0]),
+        nanoseconds=True,
     )
     with pytest.raises(HetprError, match="trained with data"):
         run(changed(tmp_path, tmp_path, "Town", "Moved"), "-o", trained)

@@ -22,10 +22,12 @@ from ..maps.place_map import Map
 from ..progress import progress
 from ..recognizer import Recognition, Recognizer
 from ..settings import Settings
+from ..sources.motions import Motions
 from ..sources.recordings import open_scans
 from .inputs import Input
 
 RANKED = 10
+PARTS = ("points", "sharp", "witness")  # the clouds of a Submap
 # A tile of the fused map holds the frames of up to 90 m ahead, so a loop must be longer than that.
 SHORTEST_LOOP = 100.0
 
@@ -42,8 +44,9 @@ class Prepare:
 
     def run(self) -> None:
         scans = open_scans(self.recording.source, self.recording.topic)
-        truth = scans.poses(self.recording.truth)
-        motion = scans.poses(self.recording.motion) if self.recording.motion else None
+        motions = Motions(scans)
+        truth = motions.poses(self.recording.truth)
+        motion = motions.odometry(self.recording.motion) if self.recording.motion else None
         with ExitStack() as stack:
             sinks = []
             if self.maps:
@@ -62,21 +65,21 @@ class Prepare:
         picker, stamps = QueryPicker(truth, self.query_spacing, settings), []
         with atomic_write(path) as file:
             writer = Writer(file)
-            points, sharp = CloudWriter(writer, "points"), CloudWriter(writer, "sharp")
+            parts = {name: CloudWriter(writer, name) for name in PARTS}
 
             def add(scan: Scan) -> None:
                 if (motion is None or motion.covers(scan.stamp_ns)) and (window := picker.push(scan)):
                     submap = aggregate(window, motion, settings)
                     stamps.append(submap.stamp_ns)
-                    points.append(submap.points)
-                    if submap.sharp is not None:
-                        sharp.append(submap.sharp)
+                    for name, clouds in parts.items():
+                        cloud = getattr(submap, name)
+                        clouds.append(np.empty((0, 4), np.float32) if cloud is None else cloud)
 
             yield add
             if not stamps:
                 raise HetprError(f"{self.recording.source} has no full window with poses; check `motion`")
-            points.close()
-            sharp.close()
+            for clouds in parts.values():
+                clouds.close()
             writer.append("stamps", np.array(stamps))
             writer.append("truth", truth.at(stamps))
             writer.finish({})
@@ -127,10 +130,10 @@ def read_truth(queries: Path) -> Trajectory:
 
 def _submaps(path: Path) -> Iterator[Submap]:
     reader, same = _reader(path), np.eye(4)
-    points = CloudReader(reader, "points")
-    sharp = CloudReader(reader, "sharp") if "points" in reader.series("sharp/") else None
+    parts = [CloudReader(reader, name) for name in PARTS]
     for i, stamp_ns in enumerate(reader.series()["stamps"][0].tolist()):
-        yield Submap(stamp_ns, points.read(i, same), sharp=sharp.read(i, same) if sharp else None)
+        points, *others = (clouds.read(i, same) for clouds in parts)
+        yield Submap(stamp_ns, points, None, *(cloud if len(cloud) else None for cloud in others))
 
 
 def _reader(path: Path) -> Reader:

@@ -89,10 +89,12 @@ def parser() -> argparse.ArgumentParser:
     _option(train, "-o --output", "DIR", _path, Path("hetpr_training"), "for weights, curves and checkpoint")
     _option(train, "--minutes", "N", _metres, None, "stop after this long")
     _option(train, "--device", "NAME", str, "auto", "cpu, cuda, or auto for a GPU if there is one")
+    _hint_options(train)
 
     convert = command("import-weights", "convert a checkpoint of LoGG3D-Net's authors", "CHECKPOINT -o FILE")
     convert.add_argument("checkpoint", type=_path, metavar="CHECKPOINT")
     convert.add_argument("-o", "--output", required=True, type=_path, metavar="FILE", help="a .safetensors")
+    _option(convert, "--intensity-limit", "N", _metres, 1000.0, "the clouds' intensity that counts as 1")
 
     demo = command("demo", "simulate two drives, build a map, run the node and write a report", "[-o DIR]")
     _option(demo, "-o --output", "DIR", _path, Path("hetpr_demo"), "the folder to fill")

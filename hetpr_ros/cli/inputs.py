@@ -10,7 +10,7 @@ from ..sources.pose_frames import MULRAN_POSES
 from ..sources.recordings import Scans
 
 SEARCH_RADIUS = 50.0
-_FILES = ("map", "source", "odometry", "truth", "settings", "times", "calibration")
+_FILES = ("map", "source", "odometry", "truth", "settings", "times", "calibration", "weights")
 
 
 def region_of(arguments: Namespace) -> Region | None:

@@ -24,7 +24,7 @@ def open_index(site: Map, method: Method) -> Index:
         return index
     kept = site.path.with_name(f"{site.path.name}.{name}.index")
     with suppress(OSError, HetprError), kept.open("rb") as file:
-        reader = Reader(file, str(kept))
+        reader = Reader(file, str(kept), site.reader.mapped)
         if reader.header == {"map": site.header["id"]}:
             return reader.series(f"{name}/")
 
@@ -59,7 +59,7 @@ def _derive(file: IO[bytes], label: str, site: Map, method: Method) -> Index:
     writer = Writer(file)
     _write_descriptors(writer, site, method)
     writer.finish({"map": site.header["id"]})
-    return Reader(file, label).series(f"{_name(site, method)}/")
+    return Reader(file, label, site.reader.mapped).series(f"{_name(site, method)}/")
 
 
 def _name(site: Map, method: Method) -> str:

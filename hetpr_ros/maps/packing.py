@@ -11,6 +11,8 @@ from .container import Reader, Writer
 _MOST, _MOST_VALUE = 32767, 1023
 _COLUMN_STEPS = 16  # width of the columns that points are sorted into, so that neighbours follow each other
 _KEPT = 12  # decompressed clouds; a robot asks for the same few again and again
+# Compressed coordinates stand for the middle of their step, so that rounding moves none into another voxel.
+_CENTRE = np.array([0.5, 0.5, 0.5, 0], np.float32)
 
 Packed = tuple[Array, list[float]]  # a block, and the units of its four columns
 
@@ -29,8 +31,8 @@ class CloudWriter:
         """Do the slow part of appending, which any thread may."""
         extent, value, counts = _extents(np.ascontiguousarray(points, np.float32))
         unit = 1.0 if counts and value <= _MOST else value / (_MOST_VALUE if self._step else _MOST)
-        steps = [max(extent / _MOST, self._step)] * 3 + [unit]
-        whole = np.rint(points / np.float32(steps)).astype("<i2")
+        steps = [max(extent / (_MOST - 1), self._step)] * 3 + [unit]
+        whole = np.rint(points / np.float32(steps) - (_CENTRE if self._step else 0)).astype("<i2")
         if self._step:
             whole = np.frombuffer(
                 zstandard.compress(_differences(whole, np.argsort(_keys(whole))).data, 1), "u1"
@@ -48,7 +50,7 @@ class CloudWriter:
 class CloudReader:
     def __init__(self, reader: Reader, name: str) -> None:
         series = reader.series(f"{name}/")
-        self._steps = series["steps"][0]
+        self._steps, self._centre = series["steps"][0], _CENTRE * ("packed" in series)
 
         @lru_cache(_KEPT)
         def whole(index: int) -> Array:
@@ -65,8 +67,11 @@ class CloudReader:
     def read(self, index: int, pose: Array, reach: float = np.inf) -> Array:
         """Return a cloud moved by a pose, without what then lies beyond `reach`."""
         steps = self._steps[index]
-        matrix = (pose[:3] * [*steps[:3], 1]).astype(np.float32)
-        return _unpack(self._whole(int(index)), matrix, np.float32(steps[3]), np.float32(reach))
+        matrix = pose[:3] * [*steps[:3], 1]
+        matrix[:, 3] += matrix @ self._centre
+        return _unpack(
+            self._whole(int(index)), matrix.astype(np.float32), np.float32(steps[3]), np.float32(reach)
+        )
 
 
 @kernel

@@ -14,7 +14,7 @@ from ..files import atomic_write
 from ..kernels import Array
 from ..methods import create_method
 from ..progress import progress
-from ..settings import Settings
+from ..settings import LEARNED, Settings
 from .container import Reader, Writer, is_map
 from .indexes import write_index
 from .packing import CloudWriter
@@ -92,6 +92,8 @@ def new_map(path: Path, settings: Settings, onto: Map | None = None) -> Iterator
     """Yield a draft to fill; then survey it, describe it for the chosen method, and put it at `path`."""
     if path.is_file() and path.suffix != ".hetpr" and path.stat().st_size and not is_map(path):
         raise HetprError(f"{path} exists and is not a map; write to another file")
+    method = create_method(settings)
+    method.equip(onto.reader.series(f"{method.name}/") if onto else {})  # fail now, if weights are lacking
     with atomic_write(path) as file:
         writer = Writer(file)
         draft = Draft(writer, STORED_STEP * settings.voxel, onto)
@@ -102,5 +104,8 @@ def new_map(path: Path, settings: Settings, onto: Map | None = None) -> Iterator
         if "up" not in site.header:
             site.header["up"] = find_up(site, settings).tolist()
         site.header["scale"] = find_scale(site, settings)
-        write_index(writer, site, create_method(settings))
+        write_index(writer, site, method)
+        if onto is not None and method.name != LEARNED:  # the map may hold the only copy of its weights
+            for name, series in onto.reader.series(f"{LEARNED}/").items():
+                writer.append(f"{LEARNED}/{name}", series[0])
         writer.finish(site.header)

@@ -30,7 +30,7 @@ _RENAMINGS = (
 )
 
 
-def import_checkpoint(path: Path) -> Network:
+def import_checkpoint(path: Path, intensity_limit: float = 1000.0) -> Network:
     """Return the network of a checkpoint. PyTorch's restricted loader builds tensors and runs no code."""
     with path.open("rb") as file:
         try:
@@ -42,7 +42,8 @@ def import_checkpoint(path: Path) -> Network:
     if not isinstance(content, dict) or not isinstance(theirs := content.get("model_state_dict"), dict):
         raise HetprError(f"{path} has no model_state_dict; give one of LoGG3D-Net's released checkpoints")
     # The authors evaluate on all points, with the ground.
-    network, tensors = Network(InputSettings(points=10**7, remove_ground=False)), {}
+    inputs = InputSettings(points=10**7, remove_ground=False, intensity_limit=intensity_limit)
+    network, tensors = Network(inputs), {}
     for name, own in network.backbone.state_dict().items():
         their_name = _their_name(name)
         tensor = theirs.get(their_name, theirs.get(f"module.{their_name}"))

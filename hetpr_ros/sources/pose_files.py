@@ -38,9 +38,6 @@ def read_poses(
     return Trajectory(stamps, rows, str(path))
 
 
-read_tum = read_poses
-
-
 def made_up_stamps(numbers: Sequence[int]) -> list[int]:
     return [number * 10**9 for number in numbers]
 

@@ -16,6 +16,7 @@ from ..kernels import Array
 from ..maps.container import Reader, Writer
 from ..maps.packing import CloudReader, CloudWriter
 from ..network.inputs import prepare
+from ..sources.motions import Motions
 from ..sources.recordings import open_scans
 from .recipe import Recipe
 
@@ -36,7 +37,7 @@ class Recording(NamedTuple):
 def write_clouds(recording: Recording, recipe: Recipe) -> None:
     """Store a cloud every `spacing` metres, made as a query's is, with its pose."""
     scans = open_scans(recording.source, recording.topic, **recording.hints)
-    truth, settings, poses = scans.poses(recording.poses), recipe.settings, []
+    truth, settings, poses = Motions(scans).poses(recording.poses), recipe.settings, []
     with atomic_write(recording.kept) as file:
         writer = Writer(file)
         clouds = CloudWriter(writer, "clouds")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from ...clouds import ground
 from ...clouds.levelling import View
@@ -17,6 +17,7 @@ from ...clouds.transforms import planar, same_pose
 from ...kernels import Array
 from ...progress import progress
 from ...settings import Settings
+from ...threads import in_order
 from ..base import Candidate, Index, Method, Site, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
 from .lanes import LEVELS
@@ -49,15 +50,20 @@ class BevSearch(Method):
         kept = int(1.5 * sidestep / ground.CELL) + 2
         middle = slice(ground.HALF - kept, ground.HALF + kept + 1)
         anchors, frames, grounds, block = _tile_anchors(site, sidestep), [], [], []
-        for anchor in progress(anchors, "drawing tiles"):
-            frames.append(site.view(anchor, Settings())[1])
-            points = site.surroundings(anchor, frames[-1], 1.1 * half * FINE_CELL * site.scale)
+
+        def draw(anchor: int) -> tuple[Array, Array, Array, Array]:
+            frame = site.view(anchor, Settings())[1]
+            points = site.surroundings(anchor, frame, 1.1 * half * FINE_CELL * site.scale)
             surface = ground.follow_ground(points)
-            fine, coarse = score_fields(points, ground.heights_above(surface, points), site.scale, half)
-            grounds.append(surface[middle, middle])
+            fields = score_fields(points, ground.heights_above(surface, points), site.scale, half)
+            return frame, surface[middle, middle].copy(), *fields
+
+        for frame, surface, fine, coarse in in_order(draw, progress(anchors, "drawing tiles")):
+            frames.append(frame)
+            grounds.append(surface)
             block.append(coarse)
             yield "fine", fine
-            if len(block) == TILES or anchor == anchors[-1]:
+            if len(block) == TILES or len(frames) == len(anchors):
                 yield "coarse", np.stack(block + [np.zeros_like(coarse)] * (TILES - len(block)), axis=-1)
                 block = []
         yield "anchors", np.array(anchors)
@@ -148,7 +154,7 @@ def _tile_anchors(site: Site, sidestep: float) -> list[int]:
     positions, anchors = site.positions, []
     lacking = np.ones(len(positions), bool)
 
-    tree = KDTree(positions)
+    tree = scipy.spatial.KDTree(positions)
 
     def served_by(place: int) -> Array:
         near = np.array(tree.query_ball_point(positions[place], sidestep))

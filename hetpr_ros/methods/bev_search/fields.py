@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
+import scipy
 
 from ...clouds.ground import heights_above
 from ...clouds.levelling import View
@@ -81,12 +81,12 @@ def score_fields(points: Array, heights: Array, scale: float, half: int) -> tupl
     # What was there only while a few frames passed, such as traffic, has much more ground beneath it.
     occupied = bands > 0
     occupied[0] &= bands[0] >= ground / 4
-    open_ground = ndimage.maximum_filter(ground > 0, 3)
+    open_ground = scipy.ndimage.maximum_filter(ground > 0, 3)
     fields = []
     for blur, step in ((FINE_BLUR, 1), (COARSE_BLUR, COARSE_STEP)):
         near = _nearness(occupied, blur / FINE_CELL, step)
         window = round(CLUTTER_WINDOW / FINE_CELL / step) | 1
-        clutter = ndimage.uniform_filter(near, (1, window, window))
+        clutter = scipy.ndimage.uniform_filter(near, (1, window, window))
         value = near - clutter
         value[:LOW_BANDS] -= OPEN_COST * open_ground[::step, ::step] * (1 - near[:LOW_BANDS])
         fields.append(np.rint(NEUTRAL + (LEVELS - 1 - NEUTRAL) * value).clip(0, LEVELS - 1).astype(np.uint8))

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hetpr_ros.errors import HetprError
-from hetpr_ros.settings import METHODS
+from hetpr_ros.settings import LEARNED, METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.recording import write_drive
 from hetpr_ros.simulation.worlds import town
@@ -79,6 +79,12 @@ def run(options: Namespace) -> Rows:
             shutil.rmtree(output)
             training = ["train", "drive", "--source", bags["ouster", metres][0], *POSES, "-o", output]
             yield _row([*training, "--minutes", 0], f"ouster, {metres} m, up to the first step", 2)
+
+    if find_spec("torch"):  # untrained weights take as long to describe a cloud
+        (mapping, query), label = bags[DRIVES[0]], f"ouster, {DRIVES[0][1]} m, {LEARNED}"
+        weights = "--weights", output / "weights.safetensors"
+        yield _row(["build-map", mapping, *POSES, "-o", site, "--method", LEARNED, *weights], label, 2)
+        yield _row(["evaluate", site, query, *scoring, "--method", LEARNED], label, 2)
 
 
 def _bag(work: Path, sensor: str, metres: int, number: int) -> Path:

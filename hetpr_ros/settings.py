@@ -3,14 +3,13 @@
 This module imports nothing heavy, so that `hetpr --help` stays quick.
 """
 
-import difflib
-import math
-from collections.abc import Iterator, Mapping
-from dataclasses import Field, dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from .errors import HetprError, one_line
+from .declarations import Group, flatten, setting
+from .errors import HetprError
+from .yaml_files import load_yaml
 
 METHODS = ("bev_search", "scan_context", "std", "ring_pp")  # these work as they are
 LEARNED = "logg3d"  # and this one needs weights
@@ -21,41 +20,6 @@ NODE_ONLY = (
 )
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
-
-AnyGroup = TypeVar("AnyGroup", bound="Group")
-
-
-def setting(default: Any, help: str, low: float = 0, high: float = math.inf, choices: tuple = ()) -> Any:
-    """Declare a setting. Numbers must lie between `low` and `high`, and text among any `choices`."""
-    return field(default=default, metadata={"help": help, "low": low, "high": high, "choices": choices})
-
-
-class Group:
-    """A frozen dataclass of settings, and of further such dataclasses. Invalid values are refused."""
-
-    LISTED_BY = "`hetpr locate --help`"
-
-    def __post_init__(self) -> None:
-        for name, declaration, value in walk(self):
-            _check(name, declaration, value)
-
-    def flat(self) -> dict[str, Any]:
-        """Return all values by dotted name."""
-        return {name: value for name, _, value in walk(self)}
-
-    def updated(self: AnyGroup, changes: Mapping[str, Any]) -> AnyGroup:
-        """Return a copy with some values changed. Keys are dotted names or nested mappings."""
-        known = self.flat()
-        groups = {name.partition(".")[0] for name in known if "." in name}
-        values = {name: value for name, value in _flatten(changes) if value is not None or name not in groups}
-        for name, value in values.items():
-            if name not in known:
-                close = difflib.get_close_matches(name, known, 1)
-                remedy = f"did you mean {close[0]}?" if close else f"{self.LISTED_BY} lists them"
-                raise HetprError(f"unknown setting {name!r}; {remedy}")
-            if isinstance(known[name], float) and type(value) is int:
-                values[name] = float(value)
-        return _replace(self, values)
 
 
 @dataclass(frozen=True)
@@ -155,85 +119,8 @@ class Settings(Group):
         return self.aggregate or (SPARSE_FRAMES if livox or self.method == "std" else 1)
 
 
-def walk(group: Any, prefix: str = "") -> Iterator[tuple[str, Field, Any]]:
-    """Yield the dotted name, declaration and value of every setting in a group."""
-    for declaration in fields(group):
-        value = getattr(group, declaration.name)
-        if is_dataclass(declaration.default):
-            yield from walk(value, f"{prefix}{declaration.name}.")
-        else:
-            yield prefix + declaration.name, declaration, value
-
-
-def find_yaml(name: Path, shipped: Mapping[str, str]) -> Path:
-    """Return a file, or the one in config/ that `shipped` gives for its name."""
-    paths, (_, beside, *above) = [name], Path(__file__).parents
-    if file := shipped.get(str(name).removesuffix(".yaml")):
-        # The shipped files are beside the package in a checkout, and under the prefix in an installation.
-        paths += [beside / "config" / file, *(prefix / "share/hetpr_ros/config" / file for prefix in above)]
-    for path in paths:
-        if path.is_file():
-            return path
-    raise HetprError(f"there is no file {name}; give a YAML file, or the shipped `{'` or `'.join(shipped)}`")
-
-
-def load_yaml(path: Path) -> dict[str, Any]:
-    from ruamel.yaml import YAML, YAMLError  # YAML 1.2: 1e2 is a number, and a repeated key an error
-
-    try:
-        content = YAML(typ="safe", pure=True).load(path.read_bytes()) or {}
-    except YAMLError as error:
-        raise HetprError(f"{path} is not valid YAML: {one_line(error)}") from error
-    if not isinstance(content, dict):
-        raise HetprError(f"{path} must hold lines of the form `name: value`")
-    return content
-
-
 def read_yaml(path: Path) -> dict[str, Any]:
     """Return the values of a settings file by dotted name. A ROS parameter file serves as well."""
     content = load_yaml(path)
-    values = {name.rpartition("ros__parameters.")[2]: value for name, value in _flatten(content)}
+    values = {name.rpartition("ros__parameters.")[2]: value for name, value in flatten(content)}
     return {name: value for name, value in values.items() if name not in NODE_ONLY or name in content}
-
-
-def name_list(key: str, value: Any) -> list[str]:
-    """Return the names that a YAML key lists, each once."""
-    if not isinstance(value, list) or not value or not all(isinstance(name, str) for name in value):
-        raise HetprError(f"{key} is {value!r}; it must be a list of names, in quotes if they are numbers")
-    return list(dict.fromkeys(value))
-
-
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{name}.")
-        else:
-            yield f"{prefix}{name}", value
-
-
-def _replace(group: Any, values: Mapping[str, Any], prefix: str = "") -> Any:
-    changes = {}
-    for declaration in fields(group):
-        name, value = prefix + declaration.name, getattr(group, declaration.name)
-        changes[declaration.name] = (
-            _replace(value, values, f"{name}.") if is_dataclass(value) else values.get(name, value)
-        )
-    return replace(group, **changes)
-
-
-def _check(name: str, declaration: Field, value: Any) -> None:
-    kind, rules = type(declaration.default), declaration.metadata
-    if kind is bool:
-        valid, wanted = isinstance(value, bool), "true or false"
-    elif kind is str and not rules["choices"]:
-        valid, wanted = isinstance(value, str), "text, in quotes if it holds braces or is a number"
-    elif kind is str:
-        valid, wanted = value in rules["choices"], "one of " + ", ".join(rules["choices"])
-    else:
-        is_number = isinstance(value, kind | int) and not isinstance(value, bool)
-        valid = is_number and rules["low"] <= value <= rules["high"]
-        limit = f" to {rules['high']:g}" if math.isfinite(rules["high"]) else " up"
-        wanted = f"a {'whole ' if kind is int else ''}number from {rules['low']:g}{limit}"
-        wanted += ", without quotes or commas" if isinstance(value, str) else ""
-    if not valid:
-        raise HetprError(f"setting {name} is {value!r}; it must be {wanted}")

@@ -9,7 +9,7 @@ from helpers import assert_found, write_pcd
 
 torch = pytest.importorskip("torch", reason="PyTorch is an optional extra")
 
-from hetpr_ros import HetprError, Recognizer, Region, Settings, build_map
+from hetpr_ros import HetprError, Recognizer, Region, Settings, build_map, extend_map
 from hetpr_ros.benchmark.config import read_config
 from hetpr_ros.benchmark.run import run_benchmark
 from hetpr_ros.clouds.levelling import View
@@ -37,6 +37,13 @@ def carrier(mapping, tmp_path_factory):
     site = build_map(mapping, mapping.truth, folder / "map.hetpr", write_weights(folder / "weights", 0))
     (folder / "weights").unlink()
     return site
+
+
+def test_an_extended_map_keeps_its_weights(carrier, revisit, tmp_path):
+    path = shutil.copy(carrier.path, tmp_path)
+    site = extend_map(path, [revisit.scan(50)], revisit.truth, aligned=True)
+    before, after = (each.reader.series("logg3d/")["weights"][0] for each in (carrier, site))
+    assert (len(site), after.tobytes()) == (len(carrier) + 1, before.tobytes())
 
 
 def test_the_map_carries_all_that_a_query_needs(carrier):

@@ -5,17 +5,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import HetprError
-from ..settings import (
-    LEARNED,
-    METHODS,
-    PLACE_SPACING,
-    QUERY_SPACING,
-    RIGHT_WITHIN,
-    Settings,
-    find_yaml,
-    load_yaml,
-    name_list,
-)
+from ..settings import LEARNED, METHODS, PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings
+from ..yaml_files import find_yaml, load_yaml, name_list
 
 TRUTH, NO_MOTION = "truth", "none"
 

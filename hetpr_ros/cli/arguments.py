@@ -7,9 +7,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
+from ..declarations import walk
 from ..errors import HetprError
 from ..files import default_map
-from ..settings import PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, read_yaml, walk
+from ..settings import PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, read_yaml
 from ..sources.hints import Hints
 
 POSES = "POSES"

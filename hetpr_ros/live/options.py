@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from ..declarations import Group, setting
 from ..errors import HetprError
 from ..files import default_map
 from ..motion import BUILTIN, FROM_TF, NO_ODOMETRY
-from ..settings import Group, setting
 
 
 @dataclass(frozen=True)

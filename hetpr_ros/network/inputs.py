@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..clouds.voxels import strided, thin
+from ..declarations import Group, setting
 from ..kernels import Array
-from ..settings import Group, setting
 from .sites import BITS
 
 GROUND_TRIALS, GROUND_SAMPLE, GROUND_TOLERANCE = 250, 2000, 0.2

@@ -6,8 +6,9 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
+from ..declarations import walk
 from ..live.options import Options
-from ..settings import Settings, walk
+from ..settings import Settings
 
 RCLPY_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 

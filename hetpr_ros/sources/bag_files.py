@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from ..errors import HetprError
-from ..settings import load_yaml
+from ..yaml_files import load_yaml
 
 _ENDINGS = (".mcap", ".db3", ".bag", ".mcap.zstd", ".db3.zstd", ".bag.active")
 

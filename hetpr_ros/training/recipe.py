@@ -4,19 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from ..declarations import Group, setting
 from ..errors import HetprError
 from ..network.inputs import InputSettings
-from ..settings import (
-    LEARNED,
-    PLACE_SPACING,
-    RIGHT_WITHIN,
-    Group,
-    Settings,
-    find_yaml,
-    load_yaml,
-    name_list,
-    setting,
-)
+from ..settings import LEARNED, PLACE_SPACING, RIGHT_WITHIN, Settings
+from ..yaml_files import find_yaml, load_yaml, name_list
 
 SHIPPED = {"helipr": "train_helipr.yaml", "drive": "train_drive.yaml"}
 # These may change between a run and its continuation, as they shape no step.

@@ -22,7 +22,7 @@ def test_a_turned_place_is_recognised_with_its_yaw(site, method, yaw):
         Submap(0, transform(planar(-yaw), site.cloud(12, recognizer.settings)))
     )
     distance, angle = separation(answer.pose, site.poses[12] @ planar(yaw))
-    assert abs(answer.place - 12) <= (method == "std")  # its neighbouring windows share most frames
+    assert abs(answer.place - 12) <= 2 * (method == "std")  # its windows share half their frames that far
     assert distance < 1.5
     assert angle < 4
 

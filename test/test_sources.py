@@ -229,7 +229,8 @@ def test_scans_without_poses_are_not_fused_as_tiles(run, folder, tmp_path):
 def test_a_folder_of_scans_is_built_and_located(run, folder, keyframes, tmp_path):
     run("build-map", folder, "--poses", tmp_path / "kitti.txt", "-o", tmp_path / "map")
     np.testing.assert_allclose(Map(tmp_path / "map").poses, [pose for _, pose in keyframes], atol=1e-6)
-    assert "accepted 5 of 5" in run("locate", tmp_path / "map", folder)
+    assert "accepted 5 of 5" in run("locate", tmp_path / "map", folder, "--odometry", "none")
+    assert "accepted 3 of 3" in run("locate", tmp_path / "map", folder)
     with pytest.raises(HetprError, match="is an input"):
         run("locate", tmp_path / "map", folder, "--csv", folder / "2.pcd")
 

@@ -183,9 +183,12 @@ def test_a_run_leaves_weights_and_curves(trained, read_rows):
 
 
 def test_a_run_killed_mid_epoch_ends_as_an_unbroken_one(trained, dataset, tmp_path):
-    recipe, threads = changed(dataset, tmp_path, new="checkpoint_seconds: 0"), str(torch.get_num_threads())
-    line = [sys.executable, "-m", "hetpr_ros", "train", recipe, "-o", tmp_path, "--device", "cpu"]
-    with subprocess.Popen(line, env=os.environ | {"OMP_NUM_THREADS": threads}) as first:
+    # `trained` has filled the kernel cache. Fresh kernels differ in their last bits, so all runs load it.
+    line = [sys.executable, "-m", "hetpr_ros", "train", "--device", "cpu", "-o"]
+    subprocess.run([*line, tmp_path / "unbroken", dataset / "recipe.yaml"], check=True)
+    with subprocess.Popen(
+        [*line, tmp_path, changed(dataset, tmp_path, new="checkpoint_seconds: 0")]
+    ) as first:
         while first.poll() is None:
             state = (tmp_path / "curves.csv").exists() and progress_of(tmp_path)
             if state and state["epochs"] and state["tuples"]:
@@ -193,9 +196,9 @@ def test_a_run_killed_mid_epoch_ends_as_an_unbroken_one(trained, dataset, tmp_pa
             time.sleep(0.02)
     state = progress_of(tmp_path)
     assert (len(state["epochs"]), state["tuples"] > 0) == (1, True)
-    run(dataset / "recipe.yaml", "-o", tmp_path)
+    subprocess.run([*line, tmp_path, dataset / "recipe.yaml"], check=True)
     for name in (CHECKPOINT, WEIGHTS):
-        np.testing.assert_equal(load_file(tmp_path / name), load_file(trained / name))
+        np.testing.assert_equal(load_file(tmp_path / name), load_file(tmp_path / "unbroken" / name))
     assert not list(tmp_path.glob(".*"))
 
 

@@ -20,7 +20,7 @@ WARM_UP = 0.1  # share of the run
 def run(options: Namespace) -> Rows:
     yield (
         *("Scans a second", "Minutes", "Sent", "Received", "Skipped", "Answers", "Accepted"),
-        *("Latency, median", "99%", "Memory after warm-up, MB", "Cores"),
+        *("Latency, median", "99%", "Memory by quarter after warm-up, MB", "Cores"),
     )
     world, site = long_town(options.work, 10, "ouster")
     robot = Robot(Drive(world, "ouster", 2), LAP)
@@ -42,12 +42,12 @@ def run(options: Namespace) -> Rows:
                 len(player.poses),
                 *np.percentile(latencies, [50, 99]).round().astype(int),
             ),
-            *(f"{min(warm):.0f} to {max(warm):.0f}", cpu / seconds),
+            *(", ".join(f"{np.median(part):.0f}" for part in np.array_split(warm, 4)), cpu / seconds),
         )
 
 
 def _sampling(messages: Iterator[Message], player: Player, memory: list[float]) -> Iterator[Message]:
     for number, message in enumerate(messages):
-        if number % 301 == 0:
+        if number % 31 == 0:
             memory.append(resident_mb(player))
         yield message

@@ -1,5 +1,6 @@
 """A subscription that takes its type and reliability from whoever publishes."""
 
+import time
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any
@@ -10,6 +11,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ..errors import HetprError
+from ..live.health import SILENCE
 from .views import CLOUD_VIEWS
 
 BEST_EFFORT_REMEDY = (
@@ -38,7 +40,7 @@ class Follower:
             ) from error
         self._node, self._msgtypes, self._depth, self._receive = node, msgtypes, depth, receive
         self._latched, self._quiet = latched, quiet
-        self._topic = ""
+        self._topic, self._since = "", 0.0
         self._candidates: list[str] = []
         self._subscription: Any = None
         self._state, self._subscribed = "", ("", False)
@@ -53,6 +55,8 @@ class Follower:
         """Return the likely cause of hearing nothing."""
         if not self._state.startswith("listening"):
             return self._state
+        if time.monotonic() - self._since < SILENCE:
+            return f"{self._topic} has only just appeared"
         if self.reliable:
             return f"{self._topic} has a publisher that sends nothing; check the LiDAR and its driver"
         return f"nothing arrives from {self._topic}; check the LiDAR, or else {BEST_EFFORT_REMEDY}"
@@ -139,7 +143,7 @@ class Follower:
 
     def _note(self, state: str) -> None:
         if state != self._state:
-            self._state = state
+            self._state, self._since = state, time.monotonic()
             if not self._quiet:
                 self._node.get_logger().info(state)
 

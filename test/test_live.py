@@ -94,6 +94,7 @@ def test_a_frame_out_of_order_is_left_out():
 def test_odometry_that_resets_or_has_no_mounting_gives_no_correction(revisit):
     scan = revisit.scan(50)
     assert following(revisit.odometry).motion(job_of(scan)).reference
+    assert following(revisit.truth, Frames("map", "velodyne")).motion(job_of(scan)).reference is None
     unmounted = following(revisit.odometry, Frames("odom", "base_link")).motion(job_of(scan))
     assert (unmounted.reference, "no TF links" in unmounted.problem) == (None, True)
     stamps, rows = revisit.truth.stamps_ns, revisit.truth.rows.copy()

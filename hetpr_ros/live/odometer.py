@@ -63,7 +63,8 @@ class Odometer:
         options = self._options
         refuse_world_frame(self._in_tf(job.window[-1]).moving, options.map_frame, options.odom_frame)
         supplied, certain, problem = self._supplied(job.window) if self._follows_robot else (None, False, "")
-        reference = supplied if certain else None
+        # Poses that are in the map's frame already have no odom frame to correct.
+        reference = supplied if supplied and certain and supplied.frames.fixed != options.map_frame else None
         if options.odometry == NO_ODOMETRY:
             return Motion(None, reference, NO_ODOMETRY)
         if supplied and options.odometry != BUILTIN:
@@ -95,11 +96,8 @@ class Odometer:
                 return None, False, f"{name} leaps, as after a reset"
             return poses, not doubt, doubt or ""
         if newest_ns is None:
-            return (
-                None,
-                False,
-                f"there is no {name}; check the topic or the frames" if options.odometry else "",
-            )
+            absent = f"there is no {name}; check the topic or the frames"
+            return None, False, absent if options.odometry else ""
         if last_ns - newest_ns > SWEEP_NS:
             return None, False, f"{name} lags the scans, or has stopped; check its node and its clock"
         return None, False, f"{name} has no poses at the scans' stamps; check its clock"

@@ -20,7 +20,7 @@ from ...settings import Settings
 from ...threads import in_order
 from ..base import Candidate, Index, Method, Site, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
-from .lanes import LEVELS
+from .lanes import LEVELS, halved
 from .sweep import HEADINGS, TILES, origin_pairs, refine, score_rows, sweep
 
 SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
@@ -38,7 +38,7 @@ class BevSearch(Method):
     rival_share = 0.5
 
     def recipe(self) -> list[Any]:
-        return [1]
+        return [2]
 
     def cloud_recipe(self, site: Site) -> list[Any]:
         return []  # tiles come from the fused surfaces, which no setting of a query changes
@@ -64,7 +64,8 @@ class BevSearch(Method):
             block.append(coarse)
             yield "fine", fine
             if len(block) == TILES or len(frames) == len(anchors):
-                yield "coarse", np.stack(block + [np.zeros_like(coarse)] * (TILES - len(block)), axis=-1)
+                block += [np.zeros_like(coarse)] * (TILES - len(block))
+                yield "coarse", halved(np.stack(block, axis=-1))
                 block = []
         yield "anchors", np.array(anchors)
         yield "frames", np.array(frames)

@@ -1,5 +1,11 @@
-"""The search's inner step: adding rows of bytes with vector instructions."""
+"""The search's inner step: adding rows of bytes with vector instructions.
 
+Numba's own vectoriser would widen every byte before adding it. Stating the vectors keeps the sums in bytes,
+and LLVM fits them to the registers of whichever processor it is.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any
 
 from llvmlite import ir
@@ -7,38 +13,72 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ...kernels import Array
+
 ROWS = 16
-LEVELS = 16  # a field's values are below this, so that the sum of ROWS of them fits a byte
+LEVELS = 16  # a field's values are below this, so that two fit a byte, as does the sum of ROWS of them
+HALF = 32  # bytes of a cell: its first values are in their low halves, and the rest in their high ones
+WINDOW = 8  # fine cells searched along each axis around a coarse peak
 
 
-@intrinsic(prefer_literal=True)
-def add_rows(
-    typing: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any, width: Any
-) -> Any:
-    """Do `sums[at:][:width] += field[start + offset:][:width]` for ROWS offsets from `offsets[first]`.
+def halved(values: Array) -> Array:
+    """Pack the last axis into HALF bytes. The search waits for memory, so this makes it faster."""
+    return values[..., :HALF] | values[..., HALF:] << 4
 
-    `sums` is uint16 and `field` uint8, both contiguous and indexed as if flat; `width` is a constant.
-    Nothing is checked. Numba's own vectoriser would widen every byte before adding it; stating the
-    vectors keeps the sum in bytes, and LLVM fits them to the registers of whichever processor it is.
+
+def _vector(bits: int, lanes: int) -> Any:
+    return ir.VectorType(ir.IntType(bits), lanes)
+
+
+def _adder(width: int, summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
+    """Make a function that adds to `sums[at:]` what is `summed` from `field[start + offset:][:width]`, for
+    ROWS offsets from `offsets[first]`.
+
+    `sums` is uint16 and `field` uint8, both contiguous and indexed as if flat. Nothing is checked.
     """
-    if not isinstance(width, types.IntegerLiteral):
-        return None
-    narrow, wide = (ir.VectorType(ir.IntType(bits), width.literal_value) for bits in (8, 16))
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def element(array: int, index: Any) -> Any:
-            data = context.make_array(signature.args[array])(context, builder, values[array]).data
-            return builder.gep(data, [index])
-
-        total = ir.Constant(narrow, None)
-        for row in range(ROWS):
-            offset = builder.load(element(4, builder.add(values[5], values[5].type(row))))
-            source = builder.bitcast(element(2, builder.add(values[3], offset)), narrow.as_pointer())
-            total = builder.add(total, builder.load(source, align=1))
-        target = builder.bitcast(element(0, values[1]), wide.as_pointer())
+        sums, field, offsets = (
+            builder.gep(context.make_array(signature.args[i])(context, builder, values[i]).data, [values[i + 1]])
+            for i in (0, 2, 4)
+        )
+        starts = (builder.gep(field, [builder.load(cgutils.gep(builder, offsets, row))]) for row in range(ROWS))
+        rows = (builder.load(builder.bitcast(at, _vector(8, width).as_pointer()), align=1) for at in starts)
+        total = summed(builder, rows)
+        wide = _vector(16, total.type.count)
+        target = builder.bitcast(sums, wide.as_pointer())
         builder.store(builder.add(builder.load(target, align=2), builder.zext(total, wide)), target, align=2)
 
-    return types.void(sums, types.int64, field, types.int64, offsets, types.int64, width), generate
+    def add(typing: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any) -> Any:
+        return types.void(sums, types.int64, field, types.int64, offsets, types.int64), generate
+
+    return intrinsic(add)
+
+
+def _sum_of_halved(builder: Any, rows: Iterator[Any]) -> Any:
+    """Bytes can only be shifted in pairs, so each sum is 16 times its neighbour's too high, and wraps round.
+
+    The topmost has no such neighbour, and the others follow from it.
+    """
+    narrow, wide = _vector(8, 2 * HALF), _vector(16, HALF)
+
+    def shifted(row: Any, bits: int) -> Any:
+        return builder.bitcast(builder.lshr(builder.bitcast(row, wide), ir.Constant(wide, bits)), narrow)
+
+    def less(row: Any, neighbour: Any) -> Any:
+        return builder.sub(row, builder.shl(neighbour, ir.Constant(narrow, 4)))
+
+    lows = highs = narrow(None)
+    for row in rows:
+        lows, highs = builder.add(lows, row), builder.add(highs, shifted(row, 4))
+    high = less(highs, shifted(less(lows, highs), 8))
+    low = less(lows, high)
+    order = [half + cell + i for cell in (0, HALF) for half in (0, 2 * HALF) for i in range(HALF)]
+    return builder.shuffle_vector(low, high, _vector(32, len(order))(order))
+
+
+add_window = _adder(WINDOW, lambda builder, rows: reduce(builder.add, rows))
+add_two_cells = _adder(2 * HALF, _sum_of_halved)
 
 
 @intrinsic(prefer_literal=True)
@@ -46,7 +86,7 @@ def raise_to_maxima(typing: Any, sums: Any, best: Any, width: Any) -> Any:
     """Raise `best` to the maximum of each column of `sums`: contiguous uint16 rows of a constant `width`."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    wide = ir.VectorType(ir.IntType(16), width.literal_value)
+    wide = _vector(16, width.literal_value)
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         source, target = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))

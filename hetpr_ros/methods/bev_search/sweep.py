@@ -4,12 +4,11 @@ import numpy as np
 
 from ...kernels import Array, kernel
 from .fields import COARSE_STEP
-from .lanes import ROWS, add_rows, raise_to_maxima
+from .lanes import HALF, ROWS, WINDOW, add_two_cells, add_window, raise_to_maxima
 
-TILES = 64  # per block; the tile is a coarse field's innermost axis, so one add serves them all
+TILES = 2 * HALF  # per block; the tile is a coarse field's innermost axis, so one add serves them all
 HEADINGS = 120
 PAIR = 2 * TILES  # two neighbouring origins are added at once
-WINDOW = 8  # fine cells searched along each axis around a coarse peak
 TURNS = np.radians([-1.8, -0.9, 0.0, 0.9, 1.8])
 
 
@@ -38,18 +37,11 @@ def scores_at(block: Array, cells: Array, pairs: Array, heading: int) -> Array:
     """Return the coarse score of every origin (rows) in every tile of a block (columns)."""
     side = block.shape[1]
     offsets, sums = np.empty(len(cells), np.int64), np.zeros((2 * len(pairs), TILES), np.uint16)
-    _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, TILES, offsets)
+    _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, HALF, offsets)
     for first in range(0, len(cells), ROWS):
         for pair in range(len(pairs)):
-            add_rows(
-                sums,
-                pair * PAIR,
-                block,
-                (pairs[pair, 0] * side + pairs[pair, 1]) * TILES,
-                offsets,
-                first,
-                PAIR,
-            )
+            start = (pairs[pair, 0] * side + pairs[pair, 1]) * HALF
+            add_two_cells(sums, pair * PAIR, block, start, offsets, first)
     return sums
 
 
@@ -82,7 +74,7 @@ def refine(field: Array, cells: Array, origin: Array, heading: int) -> tuple[flo
         _offsets(cells, yaw, 1, side, 1, offsets)
         for first in range(0, len(cells), ROWS):
             for r in range(WINDOW):
-                add_rows(sums, r * WINDOW, field, (row + r) * side + column, offsets, first, WINDOW)
+                add_window(sums, r * WINDOW, field, (row + r) * side + column, offsets, first)
         peak = sums.argmax()
         if sums.max() / len(cells) > best[0]:
             best = (sums.max() / len(cells), yaw, row + peak // WINDOW, column + peak % WINDOW)

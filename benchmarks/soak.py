@@ -1,12 +1,14 @@
 """The node for a long time on simulated 128-beam scans, then at five times their rate."""
 
+import os
 import time
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from hetpr_ros.ros.player import Player
+from hetpr_ros.ros.player import Player, loopback_profile
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.sources.messages import Message
 
@@ -14,6 +16,7 @@ from .common import Rows, long_town
 from .robot import Robot, cpu_seconds, resident_mb, started
 
 LAP = range(3000, 3300)  # frames; the robot is carried back to the start after each lap
+PROFILE = Path(__file__).parents[1] / "config/fastdds.xml"
 WARM_UP = 0.1  # share of the run
 
 
@@ -23,6 +26,8 @@ def run(options: Namespace) -> Rows:
         *("Latency, median", "99%", "Memory by quarter after warm-up, MB", "Cores"),
     )
     world, site = long_town(options.work, 10, "ouster")
+    if not options.default_buffers:  # a process reads its profile only once, so run this part by itself
+        os.environ.update(loopback_profile(PROFILE, options.work / PROFILE.name))
     robot = Robot(Drive(world, "ouster", 2), LAP)
     for speed, minutes in ((1, options.minutes), (5, options.minutes / 20)):
         count, memory = round(600 * speed * minutes), []

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Lets large best-effort clouds through on one host. Give it to the LiDAR's driver:
+<!-- Lets large clouds through on one host, whole and on time. Give it to the LiDAR's driver:
        export FASTRTPS_DEFAULT_PROFILES_FILE=$(ros2 pkg prefix hetpr_ros)/share/hetpr_ros/config/fastdds.xml
      The default shared-memory segment is smaller than one cloud. UDP stays on for other hosts. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">

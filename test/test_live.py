@@ -1,6 +1,7 @@
 """The node's logic, without ROS."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from robot import PERIOD_NS, kidnapped
 from hetpr_ros import HetprError, Recognizer, Scan, Settings, Trajectory
 from hetpr_ros.clouds.trajectory import Frames
 from hetpr_ros.clouds.transforms import separation
-from hetpr_ros.live import feed, odometer
+from hetpr_ros.live import feed, health, odometer
 from hetpr_ros.live.feed import Feed, Job
 from hetpr_ros.live.odometer import Odometer
 from hetpr_ros.live.options import Options
@@ -127,3 +128,20 @@ def test_the_base_covariance_has_the_lever_of_the_mounting():
 def test_a_broadcast_that_would_go_stale_is_refused():
     with pytest.raises(HetprError, match="needs mode continuous"):
         Options(publish_tf=True, mode="on_demand")
+
+
+@pytest.mark.parametrize(
+    ("arrivals", "held_up"),
+    [
+        ([0, 0.1, 1.3, 1.32, 1.34, 1.36], True),
+        ([0, 0.1, 1.3, 1.35, 1.4, 1.45], False),  # a LiDAR of 20 Hz that was paused
+        ([0, 1, 2, 3, 4, 5], False),
+        ([0, 0.02, 0.04, 0.06, 0.08, 0.1], False),
+    ],
+)
+def test_only_a_burst_after_a_pause_is_blamed_on_the_transport(monkeypatch, arrivals, held_up):
+    monkeypatch.setattr(health, "time", SimpleNamespace(monotonic=iter([0, *arrivals]).__next__))
+    watched = health.Health(None, print)
+    for _ in arrivals:
+        watched.heard()
+    assert watched.held_up == held_up

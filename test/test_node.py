@@ -1,6 +1,7 @@
 """The node, in its own process, over real rclpy."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -17,7 +18,7 @@ from hetpr_ros.simulation.recording import scan_messages
 from hetpr_ros.sources.messages import LIVOX_TYPES, ODOMETRY, POINT_CLOUD
 
 pytest.importorskip("rclpy", reason="the node needs ROS 2, or the wheels of requirements-ros.txt")
-from hetpr_ros.ros.player import keep_on_this_machine, matrix_of, running_node
+from hetpr_ros.ros.player import keep_on_this_machine, loopback_profile, matrix_of, running_node
 
 FRAMES = range(20, 60)
 CONFIG = Path(__file__).parents[1] / "config"
@@ -58,7 +59,7 @@ def test_custom_msg_gives_the_offline_poses(site, world, messages):
     play_and_compare(site, Drive(world, "avia", 1, reverse=True), "bev_search", LIVOX_TYPES[1])
 
 
-def test_the_dds_profile_carries_large_best_effort_clouds(site, monkeypatch, tmp_path):
+def test_the_dds_profile_carries_large_best_effort_clouds(site, tmp_path):
     code = """if True:
         import sys
         from robot import *
@@ -73,11 +74,9 @@ def test_the_dds_profile_carries_large_best_effort_clouds(site, monkeypatch, tmp
             player.wait(lambda: scans[-1].stamp_ns in player.answers, 5)
         print(list(player.answers.values())[-1]["frames_received"])
     """
-    udp, profile = "<type>UDPv4</type>", tmp_path / "fastdds.xml"
-    loopback = "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
-    profile.write_text((CONFIG / "fastdds.xml").read_text().replace(udp, udp + loopback))
-    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(profile))  # a process reads it only once
-    received = subprocess.check_output([sys.executable, "-c", code, site.path], cwd=Path(__file__).parent)
+    environment = os.environ | loopback_profile(CONFIG / "fastdds.xml", tmp_path / "fastdds.xml")
+    command = [sys.executable, "-c", code, site.path]  # a process reads its profile only once
+    received = subprocess.check_output(command, cwd=Path(__file__).parent, env=environment)
     assert int(received.split()[-1]) >= 19
 
 

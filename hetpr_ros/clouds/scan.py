@@ -1,6 +1,6 @@
 """One LiDAR frame."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,6 +39,10 @@ class Scan:
     @property
     def fields(self) -> tuple[str, ...]:
         return self.records.dtype.names or ()
+
+    def thinned(self, most: int) -> "Scan":
+        """Keep every so-many-th point. The stride is odd, or it would pick the same few beams each time."""
+        return replace(self, records=self.records.reshape(-1)[:: self.records.size // most | 1])
 
     def points(self) -> Array:
         """Return the usable returns as float32 rows of x, y, z and intensity."""

@@ -8,13 +8,13 @@ from collections.abc import Callable
 import numpy as np
 
 from ..clouds.scan import Scan
-from ..motion.scan_odometry import thinned
 from .feed import Feed
 from .tracker import Outcome
 
 REMEMBERED = 10.0  # seconds for which a problem is reported after it last occurred
 RATE_SECONDS = 3.0
 SILENCE = 3.0  # seconds without a cloud, after which the watchdog speaks
+STALL, BURST, BURST_SECONDS = 0.7, 4, 0.12  # seconds without a cloud, and then so many this quickly
 BEARINGS = 72
 
 
@@ -53,6 +53,13 @@ class Health:
     def silent(self) -> bool:
         return time.monotonic() - (self._arrivals[-1] if self._arrivals else self._started) > SILENCE
 
+    @property
+    def held_up(self) -> bool:
+        """Whether the newest clouds came all at once after a pause, as when a transport resends them."""
+        if len(at := self._arrivals) <= BURST:
+            return False
+        return at[-BURST] - at[-BURST - 1] > STALL and at[-1] - at[-BURST] < BURST_SECONDS
+
     def answered(self, outcome: Outcome, latency_ms: int) -> None:
         self._values |= {"odometry": outcome.motion.state, "latency_ms": latency_ms}
         if outcome.motion.problem:
@@ -79,7 +86,7 @@ class Health:
 
 def describe_sensor(scan: Scan) -> dict[str, object]:
     """Return what a frame tells of its LiDAR."""
-    points = thinned(scan, 4000).points()
+    points = scan.thinned(4000).points()
     x, y, z = points[:, :3].T.astype(np.float64)
     seen = np.unique(np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS) % BEARINGS)
     gap = np.diff(seen, append=seen[:1] + BEARINGS).max(initial=1) if len(seen) else BEARINGS + 1

@@ -14,9 +14,7 @@ from ..errors import HetprError
 from ..live.health import SILENCE
 from .views import CLOUD_VIEWS
 
-BEST_EFFORT_REMEDY = (
-    "make its driver reliable or give it config/fastdds.xml, as large clouds are lost otherwise"
-)
+TRANSPORT_REMEDY = "give its driver config/fastdds.xml, as large clouds are lost or held up otherwise"
 
 
 class Follower:
@@ -59,7 +57,7 @@ class Follower:
             return f"{self._topic} has only just appeared"
         if self.reliable:
             return f"{self._topic} has a publisher that sends nothing; check the LiDAR and its driver"
-        return f"nothing arrives from {self._topic}; check the LiDAR, or else {BEST_EFFORT_REMEDY}"
+        return f"nothing arrives from {self._topic}; check the LiDAR, or else {TRANSPORT_REMEDY}"
 
     def refresh(self) -> None:
         """Subscribe, or subscribe anew if the publishers have changed their type or reliability."""

@@ -14,9 +14,10 @@ from ..live.options import Options
 from ..motion import FROM_TF
 from ..sources.messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
 from ..sources.transforms import TF, decode_transforms
-from .follower import BEST_EFFORT_REMEDY, Follower
+from .follower import TRANSPORT_REMEDY, Follower
 
 CLOUD_QUEUE, POSE_QUEUE = 20, 1000
+DEFAULT_SEGMENT = 512 << 10  # bytes of Fast DDS's shared memory
 LOST_SHARE = 0.2  # of frames, above which the transport is blamed
 
 
@@ -57,11 +58,13 @@ class Inputs:
             report("restart", "the clouds' publisher has restarted")
         if feed.frames + feed.lost >= sum(self._counted) + 50:
             if feed.lost - self._counted[1] > LOST_SHARE * 50 and not clouds.reliable:
-                report("loss", f"many frames of the LiDAR do not arrive; {BEST_EFFORT_REMEDY}")
+                report("loss", f"many frames of the LiDAR do not arrive; {TRANSPORT_REMEDY}")
             self._counted = feed.frames, feed.lost
 
     def _on_cloud(self, data: bytes, msgtype: str) -> None:
         self._health.heard()
+        if len(data) > DEFAULT_SEGMENT and self._health.held_up:
+            self._health.report("stall", f"the LiDAR's frames arrive late and in bursts; {TRANSPORT_REMEDY}")
         try:
             scan = decode_scan(data, msgtype)
             if not scan.records.size:

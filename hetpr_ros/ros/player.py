@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from pathlib import Path
 from typing import Any
 
 import rclpy
@@ -142,6 +143,13 @@ def keep_on_this_machine() -> None:
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+
+def loopback_profile(profile: Path, copy: Path) -> dict[str, str]:
+    """Return the environment that gives Fast DDS a copy of a profile, which stays on this machine."""
+    udp, only = "<type>UDPv4</type>", "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
+    copy.write_text(profile.read_text().replace(udp, udp + only))
+    return {"FASTRTPS_DEFAULT_PROFILES_FILE": str(copy.resolve())}
 
 
 @contextmanager

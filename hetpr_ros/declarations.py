@@ -4,6 +4,7 @@ import difflib
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import Field, field, fields, is_dataclass, replace
+from functools import reduce
 from typing import Any, TypeVar
 
 from .errors import HetprError
@@ -24,6 +25,10 @@ class Group:
     def __post_init__(self) -> None:
         for name, declaration, value in walk(self):
             _check(name, declaration, value)
+            if isinstance(declaration.default, float):  # or 35 and 35.0 would name different indexes
+                object.__setattr__(
+                    reduce(getattr, name.split(".")[:-1], self), declaration.name, float(value)
+                )
 
     def flat(self) -> dict[str, Any]:
         """Return all values by dotted name."""
@@ -34,13 +39,11 @@ class Group:
         known = self.flat()
         groups = {name.partition(".")[0] for name in known if "." in name}
         values = {name: value for name, value in flatten(changes) if value is not None or name not in groups}
-        for name, value in values.items():
+        for name in values:
             if name not in known:
                 close = difflib.get_close_matches(name, known, 1)
                 remedy = f"did you mean {close[0]}?" if close else f"{self.LISTED_BY} lists them"
                 raise HetprError(f"unknown setting {name!r}; {remedy}")
-            if isinstance(known[name], float) and type(value) is int:
-                values[name] = float(value)
         return _replace(self, values)
 
 

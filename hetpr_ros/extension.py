@@ -6,11 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from .clouds.scan import Scan
 from .clouds.trajectory import Trajectory
-from .clouds.transforms import inverse, rigid, separation
+from .clouds.transforms import inverse, nearest_rigid, separation
 from .errors import HetprError
 from .kernels import Array
 from .maps.from_drive import build_map
@@ -65,11 +64,8 @@ def _in_map(recognizer: Recognizer, scans: Iterable[Scan], poses: Trajectory) ->
         return poses
     log.info("aligned the drive with the map at %d spots", len(kept))
     rank = np.interp(poses.stamps_ns - stamps[0], stamps[kept] - stamps[0], np.arange(len(kept)))
-    before, after = (
-        shifts[kept[pick(rank).astype(int)]] @ poses.at(poses.stamps_ns) for pick in (np.floor, np.ceil)
-    )
-    blend = before + (rank % 1)[:, None, None] * (after - before)
-    blend = rigid(Rotation.from_matrix(blend[:, :3, :3]).as_matrix(), blend[:, :3, 3])
+    before, after = (shifts[kept[pick(rank).astype(int)]] for pick in (np.floor, np.ceil))
+    blend = nearest_rigid((before + (rank % 1)[:, None, None] * (after - before)) @ poses.at(poses.stamps_ns))
     return Trajectory.from_matrices(poses.stamps_ns, blend, poses.name, poses.frames)
 
 

@@ -1,23 +1,31 @@
 """What the command and the node both do around their work."""
 
 import atexit
+import ctypes
 import gc
 import io
 import logging
 import os
+import platform
 import sys
 from collections.abc import Callable
 
 from .errors import HetprError, one_line
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 def set_up() -> None:
     """Send the package's log to standard error. Call this before NumPy is imported."""
     # Our matrices are small: BLAS threads would only spin on the cores that the robot needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Importing Numba and SciPy makes a million objects that stay; sweeping them costs a fifth of a second.
+    # Most of our objects are those of Numba and SciPy, which stay: sweeping them would only take time.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # glibc would give each cloud's memory back to the system, and fault it in page by page for the next.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 128 << 20)
     # A name that the terminal cannot show is no reason to fail.
     if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
         sys.stdout.reconfigure(errors="backslashreplace")

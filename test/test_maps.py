@@ -90,7 +90,7 @@ def test_a_packed_cloud_keeps_its_points_in_their_voxels(seed, count, counted):
         clouds.append(points)
         clouds.close()
         writer.finish({})
-        read = CloudReader(Reader(file, "cloud", mapped=counted), "cloud").read(0, np.eye(4))
+        read = CloudReader(Reader(file, "cloud", mapped=counted), "cloud")[0]
     before, after = (cloud[np.lexsort((cloud[:, :3] // 0.02).T)] for cloud in (points, read))
     np.testing.assert_array_equal(after[:, :3] // 0.2, before[:, :3] // 0.2)
     np.testing.assert_allclose(after[:, :3], before[:, :3], atol=0.0101)

@@ -9,7 +9,7 @@ from ..kernels import Array, kernel
 from .ground import SENSOR_HEIGHT, follow_ground, heights_above
 from .neighbours import surface_normals
 from .transforms import UP, rigid, transform, upright
-from .voxels import downsample, strided, thin
+from .voxels import strided, thin
 
 SAMPLE_POINTS, SAMPLE_RANGE = 2000, 50.0
 ENOUGH_POINTS = 40_000  # to find the ground by
@@ -61,10 +61,11 @@ class Surfaces:
     """A thinned cloud with its normals, from which levels are estimated."""
 
     def __init__(self, points: Array) -> None:
-        sample, _ = thin(downsample(strided(points, ENOUGH_POINTS), 0.35, SAMPLE_RANGE), 0.35, SAMPLE_POINTS)
+        sample, _ = thin(strided(points, ENOUGH_POINTS), 0.35, SAMPLE_POINTS, SAMPLE_RANGE)
         self._xyz = sample[:, :3].astype(np.float64)
         self._normals, flatness = surface_normals(sample)
         self._weights = flatness**2 / max(np.sum(flatness**2), 1e-9)
+        self._ranges = np.linalg.norm(self._xyz, axis=1)
 
     def levels(self, gravity_up: Array | None = None) -> list[Level]:
         """Return the plausible levels, best first. `gravity_up` counts only if a floor bears it out."""
@@ -95,13 +96,13 @@ class Surfaces:
         if weights.sum() < 0.01:
             return (max(float(np.percentile(depth, 98)), 0.0) if len(depth) else SENSOR_HEIGHT), 0.0
         # The floor is near, unlike a road beneath a bridge, and has little under it, unlike a table.
-        ranges = np.linalg.norm(self._xyz, axis=1)
-        nearness, slack = 1 / (4 + ranges**2), 0.25 + 0.04 * ranges
+        nearness, slack = 1 / (4 + self._ranges**2), 0.25 + 0.04 * self._ranges
         layers = np.convolve(
             np.bincount((depth[flat] / 0.2).astype(int), weights * nearness[flat]), [1, 2, 1]
         )
         depths = 0.2 * np.arange(len(layers)) - 0.1
-        beneath = np.histogram(depth - slack, np.append(depths, np.inf), weights=nearness / nearness.sum())[0]
+        layer = ((depth - slack + 0.3) / 0.2).clip(0, len(layers)).astype(int)  # 0 is above them all
+        beneath = np.bincount(layer, nearness / nearness.sum(), len(layers) + 1)[1:]
         clear = np.maximum(1 - 4 * np.cumsum(beneath[::-1])[::-1], 0.03)
         peak = np.argmax(layers * clear)
         gap = np.abs(depth[flat] - depths[peak])

@@ -8,16 +8,14 @@ import small_gicp
 from ..kernels import Array, kernel
 from .voxels import downsample
 
-NEIGHBOURS = 10
-
 
 class Prepared:
-    """A cloud with the tree and covariances that GICP needs. It must hold more than NEIGHBOURS points."""
+    """A cloud with the tree and covariances that GICP needs. It must hold more points than `neighbours`."""
 
-    def __init__(self, points: Array) -> None:
+    def __init__(self, points: Array, neighbours: int = 10) -> None:
         self.cloud = small_gicp.PointCloud(points[:, :3].astype(np.float64))
         self.tree = small_gicp.KdTree(self.cloud)
-        small_gicp.estimate_covariances(self.cloud, self.tree, NEIGHBOURS)
+        small_gicp.estimate_covariances(self.cloud, self.tree, neighbours)
 
 
 class Registration(NamedTuple):
@@ -53,20 +51,33 @@ def near(points: Array, others: Array, cell: float, voxel: float) -> Array:
 
 @kernel
 def _near(points: Array, others: Array, low: Array, high: Array, cell: float) -> Array:
-    shape = ((high - low) / cell).astype(np.int64) + 2
+    shape = ((high - low) / cell).astype(np.int64) + 3  # the last cell of each axis stays unmarked
     marked = np.zeros((shape[0], shape[1], shape[2]), np.bool_)
     for i in range(len(others)):
-        x, y, z = [int((others[i, a] - low[a]) / cell - 0.5) for a in range(3)]
-        marked[x : x + 2, y : y + 2, z : z + 2] = True
-    kept, count = np.empty((len(points), 4), np.float32), 0
-    for i in range(len(points)):
-        u, v, w = (
-            (points[i, 0] - low[0]) / cell,
-            (points[i, 1] - low[1]) / cell,
-            (points[i, 2] - low[2]) / cell,
+        x, y, z = (
+            (others[i, 0] - low[0]) / cell,
+            (others[i, 1] - low[1]) / cell,
+            (others[i, 2] - low[2]) / cell,
         )
-        if 0 <= u < shape[0] and 0 <= v < shape[1] and 0 <= w < shape[2] and marked[int(u), int(v), int(w)]:
-            for column in range(4):
-                kept[count, column] = points[i, column]
-            count += 1
-    return kept[:count]
+        marked[int(x - 0.5) :, int(y - 0.5) :, int(z - 0.5) :][:2, :2, :2] = True
+    flat, cells = marked.reshape(-1), np.empty(len(points), np.uint32)
+    (x0, y0, z0), (xs, ys, zs), per_metre = low, shape.astype(np.uint32), np.float32(1 / cell)
+    for i in range(len(points)):
+        cells[i] = (
+            _index((points[i, 0] - x0) * per_metre, xs) * ys + _index((points[i, 1] - y0) * per_metre, ys)
+        ) * zs + _index((points[i, 2] - z0) * per_metre, zs)
+    rows, count = np.empty(len(points) + 1, np.uint32), np.uint64(0)
+    for i in range(len(points)):
+        rows[count] = i
+        count += np.uint64(flat[cells[i]])
+    kept = np.empty((np.int64(count), 4), np.float32)
+    for i in range(len(kept)):
+        for column in range(4):
+            kept[i, column] = points[rows[i], column]
+    return kept
+
+
+@kernel
+def _index(position: float, cells: int) -> int:
+    """Return the cell along one axis, or the last if it is outside."""
+    return min(np.uint32(np.int32(np.floor(position))), np.uint32(cells - 1))

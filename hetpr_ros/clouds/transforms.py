@@ -31,6 +31,12 @@ def inverse(pose: Array) -> Array:
     return rigid(pose[:3, :3].T, -pose[:3, 3] @ pose[:3, :3])
 
 
+def nearest_rigid(poses: Array) -> Array:
+    """Return a pose, or a stack of them, whose rotation has been blended or has gathered rounding errors."""
+    left, _, right = np.linalg.svd(poses[..., :3, :3])
+    return rigid(left @ right, poses[..., :3, 3])
+
+
 def upright(up: Array) -> Array:
     """Return the rotation that takes the unit vector `up` to z and keeps the heading of the x axis."""
     forward = np.eye(3)[0 if abs(up[0]) < 0.99 else 2]

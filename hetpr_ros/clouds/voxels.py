@@ -25,9 +25,9 @@ def strided(points: Array, most: int) -> Array:
     return np.ascontiguousarray(points[:: max((len(points) + most - 1) // most, 1)])
 
 
-def thin(points: Array, size: float, most: int) -> tuple[Array, float]:
+def thin(points: Array, size: float, most: int, max_range: float = np.inf) -> tuple[Array, float]:
     """Downsample with voxels of at least `size`, large enough to leave at most `most`; return both."""
-    while len(points := downsample(points, size)) > most:
+    while len(points := downsample(points, size, max_range)) > most:
         size *= max(1.1, (len(points) / most) ** 0.55)
     return points, size
 

@@ -1,5 +1,6 @@
 """Clouds as stored: 16 bits for each of x, y, z and a fourth value, plain or compressed."""
 
+from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
@@ -64,14 +65,25 @@ class CloudReader:
 
         self._whole = whole
 
-    def read(self, index: int, pose: Array, reach: float = np.inf) -> Array:
-        """Return a cloud moved by a pose, without what then lies beyond `reach`."""
-        steps = self._steps[index]
-        matrix = pose[:3] * [*steps[:3], 1]
-        matrix[:, 3] += matrix @ self._centre
-        return _unpack(
-            self._whole(int(index)), matrix.astype(np.float32), np.float32(steps[3]), np.float32(reach)
-        )
+    def read(self, poses: Mapping[int, Array], reach: float = np.inf) -> Array:
+        """Return some clouds as one, each moved by its pose, without what then lies beyond `reach`."""
+        wholes = {index: self._whole(int(index)) for index in poses}
+        points, count = np.empty((sum(map(len, wholes.values())), 4), np.float32), 0
+        for index, pose in poses.items():
+            steps = self._steps[index]
+            matrix = pose[:3] * [*steps[:3], 1]
+            matrix[:, 3] += matrix @ self._centre
+            count += _unpack(
+                wholes[index],
+                matrix.astype(np.float32),
+                np.float32(steps[3]),
+                np.float32(reach),
+                points[count:],
+            )
+        return points[:count]
+
+    def __getitem__(self, index: int) -> Array:
+        return self.read({index: np.eye(4)})
 
 
 @kernel
@@ -119,14 +131,13 @@ def _sums(planes: Array) -> Array:
 
 
 @kernel
-def _unpack(packed: Array, m: Array, value_step: np.float32, reach: np.float32) -> Array:
-    points, count = np.empty((len(packed), 4), np.float32), 0
+def _unpack(packed: Array, m: Array, value_step: np.float32, reach: np.float32, points: Array) -> int:
+    (xa, xb, xc, xd), (ya, yb, yc, yd), (za, zb, zc, zd) = m[0], m[1], m[2]
+    count = np.uint64(0)
     for i in range(len(packed)):
         a, b, c = np.float32(packed[i, 0]), np.float32(packed[i, 1]), np.float32(packed[i, 2])
-        x = m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3]
-        y = m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3]
-        z = m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3]
+        x, y, z = xa * a + xb * b + xc * c + xd, ya * a + yb * b + yc * c + yd, za * a + zb * b + zc * c + zd
         points[count, 0], points[count, 1], points[count, 2] = x, y, z
         points[count, 3] = np.float32(packed[i, 3]) * value_step
-        count += x * x + y * y + z * z <= reach * reach
-    return points[:count]
+        count += np.uint64(x * x + y * y + z * z <= reach * reach)
+    return np.int64(count)

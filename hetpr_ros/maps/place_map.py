@@ -86,15 +86,14 @@ class Map:
         """
         stored, wanted = self.header["aggregate"], settings.frames(livox=False)
         if self._clouds is None:
-            parts = [visible(self.surroundings(place, self.poses[place], settings.max_range))]
+            others, points = [place], visible(self.surroundings(place, self.poses[place], settings.max_range))
         else:
             extra = round(max(wanted - stored, 0) * len(self) / len(self.route))
             step = 1 if settings.anchor == "first" else -1
             others = [i for i in range(place, place + step * (extra + 1), step) if 0 <= i < len(self)]
-            parts = [self._clouds.read(i, inverse(self.poses[place]) @ self.poses[i]) for i in others]
-        points = np.concatenate(parts)
+            points = self._clouds.read({i: inverse(self.poses[place]) @ self.poses[i] for i in others})
         if settings.counted and not self.header["counted"]:
-            points[:, 3] = max(wanted / len(parts) * (HITS_OF_A_FRAME if stored == 1 else HITS_OF_MERGED), 1)
+            points[:, 3] = max(wanted / len(others) * (HITS_OF_A_FRAME if stored == 1 else HITS_OF_MERGED), 1)
         return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
 
     def view(self, place: int, settings: Settings) -> tuple[View, Array]:
@@ -112,12 +111,12 @@ class Map:
 
     def stored_clouds(self) -> Iterator[Array]:
         if self._clouds:
-            yield from (self._clouds.read(place, np.eye(4)) for place in range(len(self)))
+            yield from (self._clouds[place] for place in range(len(self)))
 
     def patches(self) -> Iterator[tuple[Array, Array, float, float]]:
         """Yield each patch's origin, its points relative to that, and its first and last metre of path."""
         for i, bounds in enumerate(self._patch_bounds):
-            yield bounds[:3], self._patches.read(i, np.eye(4)), bounds[4], bounds[5]
+            yield bounds[:3], self._patches[i], bounds[4], bounds[5]
 
     def overview(self, most: int) -> Array:
         """Return x, y and z of at most so many points from all over the map."""
@@ -136,8 +135,5 @@ class Map:
         nearby = np.linalg.norm(origins - T_map_frame[:3, 3], axis=1) <= radii + reach
         nearby &= (first - STRETCH <= self.along[place]) & (self.along[place] <= last + STRETCH)
         T_frame_map = inverse(T_map_frame)
-        parts = [
-            self._patches.read(i, T_frame_map @ rigid(np.eye(3), origins[i]), reach)
-            for i in np.flatnonzero(nearby)
-        ]
-        return np.concatenate([np.empty((0, 4), np.float32), *parts])
+        poses = {i: T_frame_map @ rigid(np.eye(3), origins[i]) for i in np.flatnonzero(nearby).tolist()}
+        return self._patches.read(poses, reach)

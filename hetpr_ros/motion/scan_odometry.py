@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 import scipy
@@ -11,7 +10,7 @@ from ..clouds.aggregation import deskew
 from ..clouds.registration import Prepared, Registration, register
 from ..clouds.scan import Scan
 from ..clouds.trajectory import Trajectory
-from ..clouds.transforms import inverse, planar, rigid, separation, transform
+from ..clouds.transforms import inverse, nearest_rigid, planar, rigid, separation, transform
 from ..clouds.voxels import downsample, thin
 from ..errors import HetprError
 from ..kernels import Array
@@ -54,7 +53,7 @@ class ScanOdometry:
         if self._newest_ns is not None and scan.stamp_ns <= self._newest_ns:
             return
         self._newest_ns = scan.stamp_ns
-        points, seconds = thinned(scan, RAW_POINTS).timed_points()
+        points, seconds = scan.thinned(RAW_POINTS).timed_points()
         middle = 0.0 if seconds is None else (seconds.min() + seconds.max()) / 2
         stamp_ns = scan.stamp_ns + round(middle * 1e9)
         last_ns, last = self._poses[-1] if self._poses else (stamp_ns - 1, np.eye(4))
@@ -97,8 +96,7 @@ class ScanOdometry:
 
     def _sample(self, points: Array, offsets: Array | None) -> Array:
         voxel = max(0.9 * self._voxel, FINEST_VOXEL)
-        points = downsample(self._straightened(points, offsets), voxel, REACH)
-        cloud, self._voxel = thin(points, voxel, SOURCE_POINTS)
+        cloud, self._voxel = thin(self._straightened(points, offsets), voxel, SOURCE_POINTS, REACH)
         return cloud
 
     def _register(self, source: Prepared, predicted: Array) -> Array | None:
@@ -117,8 +115,7 @@ class ScanOdometry:
         pose = best.pose
         if self._pace is not None:
             pose = _coasting(best, start, source.cloud.size())
-        pose = T_odom_target @ pose
-        return rigid(scipy.spatial.transform.Rotation.from_matrix(pose[:3, :3]).as_matrix(), pose[:3, 3])
+        return nearest_rigid(T_odom_target @ pose)
 
     def _add_keyframe(self, pose: Array, points: Array) -> None:
         voxel = TARGET_VOXEL * self._voxel
@@ -132,11 +129,6 @@ def _coasting(found: Registration, predicted: Array, points: int) -> Array:
     firmness, axes = np.linalg.eigh(found.information[3:, 3:] / points)
     free = axes[:, firmness < PINNED]
     return found.pose @ rigid(np.eye(3), free @ free.T @ (inverse(found.pose) @ predicted)[:3, 3])
-
-
-def thinned(scan: Scan, most: int) -> Scan:
-    """Keep every so-many-th point. The stride is odd, or it would pick the same few beams each time."""
-    return replace(scan, records=scan.records.reshape(-1)[:: scan.records.size // most | 1])
 
 
 def scan_odometry(scans: Iterable[Scan], unbroken: bool = False) -> Trajectory:

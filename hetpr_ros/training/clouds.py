@@ -75,4 +75,4 @@ class Clouds:
 
     def read(self, number: int) -> Array:
         recording = self.recordings[number]
-        return self._readers[recording].read(number - np.searchsorted(self.recordings, recording), np.eye(4))
+        return self._readers[recording][number - int(np.searchsorted(self.recordings, recording))]

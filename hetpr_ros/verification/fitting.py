@@ -9,10 +9,10 @@ from ..clouds.ground import heights_above
 from ..clouds.levelling import View
 from ..clouds.neighbours import surface_normals
 from ..clouds.overlay import Overlay, within_layers
-from ..clouds.registration import NEIGHBOURS, Prepared, near, register
+from ..clouds.registration import Prepared, near, register
 from ..clouds.transforms import inverse, move, planar, transform
 from ..clouds.visibility import Sight
-from ..clouds.voxels import downsample, thin
+from ..clouds.voxels import strided, thin
 from ..kernels import Array, kernel
 from ..maps.place_map import Map
 from ..methods.base import Candidate
@@ -21,7 +21,9 @@ from ..methods.base import Candidate
 REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
 STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS, SOME_POINTS = 1500, 300, 30, 5
-SAMPLE_VOXEL, TARGET_VOXEL = 0.4, 0.55
+REGISTERED_POINTS = (800, 200)  # of those; each costs GICP several points of the map
+CHECKED_POINTS = 120_000  # of the map, whose share of conflicts stands for that of all
+SAMPLE_VOXEL, TARGET_VOXEL, TARGET_NEIGHBOURS = 0.4, 0.7, 7
 TARGET_REACH, ROUGH_REACH = 0.8, 1.1  # of the map around each point; more where the start is only rough
 MATCH_DISTANCES = (1.5, 0.6)
 CELL, ROUGH_CELL = 0.35, 0.7
@@ -30,6 +32,7 @@ CONFLICT_WEIGHT = 1.5
 STEADY_HITS = 5.0  # a voxel that fewer frames hit weighs less: it may have been traffic
 ROUGH_TURNS = np.radians([0, -3, 3])
 # Cells to slide by at each turn in degrees. The long slide finds repeating spans; the turns, round walls.
+# A turn and its slide take no point further than the long slide, for which the overlay has room.
 SLIDES = {0.0: 88, -1.5: 12, 1.5: 12, -4.0: 16, 4.0: 16, -10.0: 24, 10.0: 24}
 ELSEWHERE = 1.5  # a pose slid this far is another answer
 # GICP takes its points for independent and the map for exact. These widen its covariance for both.
@@ -47,18 +50,24 @@ class Sample:
         raised = (view.heights if heights is None else heights) > STRUCTURE_HEIGHT
         voxel = SAMPLE_VOXEL * scale
         above, ground = (
-            thin(downsample(view.points.compress(usable & part, axis=0), voxel, REACH), voxel, most)[0]
+            thin(view.points.compress(usable & part, axis=0), voxel, most, REACH)[0]
             for part, most in ((raised, STRUCTURE_POINTS), (~raised, GROUND_POINTS))
         )
         normals, flatness = surface_normals(above)
         # A ceiling fits anywhere, as the ground does, so neither counts as evidence.
         self.structure = above[(np.abs(normals[:, 2]) < 0.9) | (flatness < 0.5)]
         self.points = np.concatenate([above, ground])
+        self.registered = np.concatenate(
+            [
+                thin(part, voxel, most)[0]
+                for part, most in zip((above, ground), REGISTERED_POINTS, strict=True)
+            ]
+        )
         self.sight = Sight(view.points, float(view.T_level_sensor[2, 3]))
 
     @cached_property
     def prepared(self) -> Prepared | None:
-        return Prepared(self.points) if len(self.structure) >= LEAST_POINTS else None
+        return Prepared(self.registered) if len(self.structure) >= LEAST_POINTS else None
 
 
 @dataclass(frozen=True)
@@ -71,7 +80,7 @@ class Fit:
     conflict: float  # share of the map's structure in view that the query saw through
     agreement: float  # overlap, less what conflict counts against it
     information: Array  # of the pose: rotation, then translation, in the query's level frame
-    surfaces: Array  # the map around it, in the query's level frame
+    overlay: Overlay  # the map around it, in the query's level frame
     standing: Array  # the part of that which the query should not see through
 
     @property
@@ -105,18 +114,19 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
         move(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
     reach = ROUGH_REACH if slack else TARGET_REACH
-    target = near(surfaces, sample.points, reach * site.scale, TARGET_VOXEL * site.scale)
-    if len(target) <= NEIGHBOURS:
+    target = near(surfaces, sample.registered, reach * site.scale, TARGET_VOXEL * site.scale)
+    if len(target) <= TARGET_NEIGHBOURS:
         return None
-    T_start_level, information, _ = register(sample.prepared, Prepared(target), distances)
+    T_start_level, information, _ = register(sample.prepared, Prepared(target, TARGET_NEIGHBOURS), distances)
     if not np.isfinite(T_start_level).all() or np.linalg.norm(T_start_level[:3, 3]) > REACH:
         return None
     move(inverse(T_start_level), surfaces)
-    overlap = _overlap(sample.structure, surfaces, sample.cell)
-    standing = _standing(surfaces, heights_above(sample.view.ground, surfaces))
+    overlay = Overlay(surfaces, sample.points, sample.cell, max(SLIDES.values()))
+    overlap, checked = _overlap(sample.structure, overlay), strided(surfaces, CHECKED_POINTS)
+    standing = _standing(checked, heights_above(sample.view.ground, checked))
     conflict = sample.sight.seen_through(standing, CONFLICT_TOLERANCE * site.scale)
     agreement = _agreement(overlap, conflict, site.scale)
-    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, surfaces, standing)
+    return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, overlay, standing)
 
 
 def agreement_of_part(fitted: Fit, points: Array, scale: float) -> float:
@@ -128,12 +138,12 @@ def agreement_of_part(fitted: Fit, points: Array, scale: float) -> float:
         return 0.0
     # With next to no structure in view, the ground must do.
     evidence = sample.structure if len(sample.structure) >= SOME_POINTS else sample.points
-    overlap = _overlap(evidence, fitted.surfaces, sample.cell)
+    overlap = _overlap(evidence, fitted.overlay)
     return _agreement(overlap, sample.sight.seen_through(fitted.standing, CONFLICT_TOLERANCE * scale), scale)
 
 
-def _overlap(points: Array, surfaces: Array, cell: float) -> float:
-    return float(Overlay(surfaces, points, cell, 0).hits(points, 0)[0, 0] / len(points))
+def _overlap(points: Array, overlay: Overlay) -> float:
+    return float(overlay.hits(points, 0)[0, 0] / len(points))
 
 
 def _agreement(overlap: float, conflict: float, scale: float) -> float:
@@ -143,11 +153,9 @@ def _agreement(overlap: float, conflict: float, scale: float) -> float:
 def overlap_elsewhere(site: Map, fitted: Fit) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
     cell, structure = fitted.sample.cell, fitted.sample.structure
-    turned = {turn: transform(planar(np.radians(turn)), structure) for turn in SLIDES}
-    overlay = Overlay(fitted.surfaces, np.concatenate(list(turned.values())), cell, max(SLIDES.values()))
     most = 0
     for turn, reach in SLIDES.items():
-        hits = overlay.hits(turned[turn], reach)
+        hits = fitted.overlay.hits(transform(planar(np.radians(turn)), structure), reach)
         if abs(turn) < 8:
             metres = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * cell
             hits[metres < ELSEWHERE * site.scale] = 0

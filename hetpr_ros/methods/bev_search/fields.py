@@ -42,11 +42,9 @@ def query_cells(view: View, scale: float, few: int, most: int) -> Cells | None:
     structure = downsample(_banded(points, heights_above(view.ground, points), FINE_CELL * scale), 0.7)
     if len(structure) < ROWS // 2:
         return None
-    coarse = downsample(structure, COARSE_STEP)
+    coarse = _ordered(downsample(structure, COARSE_STEP))
     return Cells(
-        _spread(coarse, few),
-        _spread(coarse, most),
-        _spread(structure, FINE_POINTS * most),
+        _spread(coarse, few), _spread(coarse, most), _spread(_ordered(structure), FINE_POINTS * most)
     )
 
 
@@ -63,12 +61,17 @@ def _banded(points: Array, heights: Array, cell: float) -> Array:
     return kept[:count]
 
 
+def _ordered(cells: Array) -> Array:
+    """Return x, y and band, ordered so that neighbouring rows read neighbouring memory."""
+    x, y, _, band = cells.T.astype(np.float64)
+    order = np.argsort((band * 1e3 + np.floor(x / (4 * COARSE_STEP))) * 1e3 + y)
+    return cells.take(order, axis=0).take([0, 1, 3], axis=1)
+
+
 def _spread(cells: Array, most: int) -> Array:
-    """Return an even sample, ordered so that neighbouring rows read neighbouring memory."""
-    x, y, band = cells[:, 0], cells[:, 1], cells[:, 3]
-    order = np.lexsort((y, x // (4 * COARSE_STEP), band))
+    """Return an even sample."""
     count = -(-min(len(cells), most) // ROWS) * ROWS
-    return np.ascontiguousarray(cells[order[np.arange(count) * len(cells) // count]][:, [0, 1, 3]])
+    return cells.take(np.arange(count) * len(cells) // count, axis=0)
 
 
 def score_fields(points: Array, heights: Array, scale: float, half: int) -> tuple[Array, Array]:

@@ -39,10 +39,14 @@ def _adder(width: int, summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
         sums, field, offsets = (
-            builder.gep(context.make_array(signature.args[i])(context, builder, values[i]).data, [values[i + 1]])
+            builder.gep(
+                context.make_array(signature.args[i])(context, builder, values[i]).data, [values[i + 1]]
+            )
             for i in (0, 2, 4)
         )
-        starts = (builder.gep(field, [builder.load(cgutils.gep(builder, offsets, row))]) for row in range(ROWS))
+        starts = (
+            builder.gep(field, [builder.load(cgutils.gep(builder, offsets, row))]) for row in range(ROWS)
+        )
         rows = (builder.load(builder.bitcast(at, _vector(8, width).as_pointer()), align=1) for at in starts)
         total = summed(builder, rows)
         wide = _vector(16, total.type.count)

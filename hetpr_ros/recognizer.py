@@ -1,8 +1,9 @@
 """Scans in, recognitions out: the one pipeline that the node, `locate` and `evaluate` share."""
 
+import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from .maps.indexes import open_index
 from .maps.place_map import Map
 from .methods import create_method
 from .methods.base import Candidate
-from .settings import QUERY_SPACING, Settings
-from .threads import in_order
+from .processes import forked
+from .settings import LEARNED, QUERY_SPACING, Settings
+from .threads import cores, in_order
 from .verification.verdict import NO_STRUCTURE, confirm, verify
 
 RANKED = 5  # places that an answer lists, for recall@5
@@ -62,6 +64,7 @@ class Recognizer:
         self.settings = settings or Settings()
         self.method = create_method(self.settings)
         self.method.load(self.map, open_index(self.map, self.method))
+        self._forked: Callable[[Submap, Region | None], Recognition] | None = None
 
     def recognize(
         self,
@@ -80,7 +83,7 @@ class Recognizer:
         seconds: dict[str, float] = {}
         with _timed(seconds, "preprocess"):
             submap = aggregate(window, odometry, self.settings)
-        answer = self.recognize_submap(submap, region)
+        answer = (self._forked or self.recognize_submap)(submap, region)
         return replace(answer, seconds=seconds | answer.seconds)
 
     def replay(
@@ -138,6 +141,20 @@ class Recognizer:
         records["time"] = np.linspace(0, 0.1, len(points))
         aggregate([Scan(0, records)], Trajectory.from_matrices([0], [np.eye(4)]), self.settings)
         self.recognize_submap(Submap(0, points))
+
+    @contextmanager
+    def in_processes(self) -> Iterator[None]:
+        """Warm up, and within this block let copies of the process answer. No other thread may be at work.
+
+        small_gicp keeps the interpreter's lock, so threads that verify mostly take turns.
+        """
+        self.warm_up()
+        with ExitStack() as stack:
+            # Forking is safe neither on other systems nor with PyTorch's threads and devices.
+            if cores() > 1 and sys.platform == "linux" and self.settings.method != LEARNED:
+                self._forked = stack.enter_context(forked(self.recognize_submap, cores()))
+                stack.callback(setattr, self, "_forked", None)
+            yield
 
     def _places_in(self, region: Region) -> Array:
         if not region.contains(self.map.positions, self.settings.max_range).any():

@@ -1,4 +1,4 @@
-"""Work on several cores. Kernels release the interpreter's lock, so threads are enough."""
+"""Work on several cores with threads, as kernels release the interpreter's lock."""
 
 import os
 from collections import deque
@@ -15,14 +15,19 @@ MOST_THREADS = 4  # beyond this, they mostly wait for the interpreter
 AHEAD = 4  # pieces of work per thread
 
 
+def cores() -> int:
+    """Return how many cores to work on."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(allowed, MOST_THREADS)
+
+
 @contextmanager
 def pipeline() -> Iterator[Submit]:
     """Yield `submit(work, then)`. Work runs on any core; each `then` gets its result here, in order."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if cores == 1:
+    if (threads := cores()) == 1:
         yield lambda work, then: then(work())
         return
-    threads, pending = min(cores, MOST_THREADS), deque[tuple[Future, Callable[[Any], None]]]()
+    pending = deque[tuple[Future, Callable[[Any], None]]]()
 
     def submit(work: Callable[[], Any], then: Callable[[Any], None]) -> None:
         pending.append((pool.submit(work), then))

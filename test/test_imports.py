@@ -7,7 +7,7 @@ import hetpr_ros
 
 LAYERS = [
     {"errors", "kernels", "progress", "threads"},
-    {"declarations", "yaml_files"},
+    {"declarations", "processes", "yaml_files"},
     {"files", "settings", "startup"},
     {"clouds"},
     {"network", "motion"},

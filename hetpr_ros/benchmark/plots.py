@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from ..evaluation.plots import draw_queries
 from ..evaluation.protocol import Evaluation
-from ..evaluation.report import draw_queries
 from .config import Config, Pair
 from .run import Cell
 from .tasks import RANKED

@@ -13,7 +13,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ..evaluation import answers
-from ..evaluation.report import as_text, save_figure
+from ..evaluation.plots import save_figure
+from ..evaluation.report import as_text
 from ..files import atomic_write
 from . import plots
 from .config import NO_MOTION, TRUTH, Config, Pair

@@ -129,10 +129,10 @@ def read_truth(queries: Path) -> Trajectory:
 
 
 def _submaps(path: Path) -> Iterator[Submap]:
-    reader, same = _reader(path), np.eye(4)
+    reader = _reader(path)
     parts = [CloudReader(reader, name) for name in PARTS]
     for i, stamp_ns in enumerate(reader.series()["stamps"][0].tolist()):
-        points, *others = (clouds.read(i, same) for clouds in parts)
+        points, *others = (clouds[i] for clouds in parts)
         yield Submap(stamp_ns, points, None, *(cloud if len(cloud) else None for cloud in others))
 
 

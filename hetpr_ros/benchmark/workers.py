@@ -1,15 +1,13 @@
 """Running tasks in this process, on local cores, or on a Dask cluster."""
 
 import logging
-import multiprocessing
-import os
-import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, as_completed
+from concurrent.futures import Executor, as_completed
 from contextlib import contextmanager
 from functools import partial
 
 from ..errors import HetprError, one_line
+from ..processes import process_pool
 from ..progress import hide_bars, progress
 from .inputs import code_version
 from .tasks import Locate, Prepare
@@ -25,15 +23,8 @@ def workers(jobs: int, scheduler: str | None) -> Iterator[Callable[[Tasks, str],
         with _cluster(scheduler) as executor:
             yield partial(_run_on, executor)
     elif jobs > 1:
-        pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _end_with_parent)
-        try:
+        with process_pool(jobs, "spawn", "run again with fewer --jobs") as pool:
             yield partial(_run_on, pool)
-        except BaseException:
-            for child in multiprocessing.active_children():
-                child.kill()  # a task can take an hour, and what it has not finished is never used
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
     else:
         yield _run_here
 
@@ -45,11 +36,8 @@ def _run_here(tasks: Tasks, title: str) -> None:
 
 def _run_on(executor: Executor, tasks: Tasks, title: str) -> None:
     futures = [executor.submit(_run_quietly, task, code_version()) for task in tasks]
-    try:
-        for future in progress(as_completed(futures), title, len(futures)):
-            future.result()
-    except BrokenExecutor as error:
-        raise HetprError("a worker died, perhaps for lack of memory; run again with fewer --jobs") from error
+    for future in progress(as_completed(futures), title, len(futures)):
+        future.result()
 
 
 def _run_quietly(task: Prepare | Locate, version: str) -> None:
@@ -57,17 +45,6 @@ def _run_quietly(task: Prepare | Locate, version: str) -> None:
         raise HetprError("a worker has another version of hetpr_ros; install the same one everywhere")
     hide_bars()
     task.run()
-
-
-def _end_with_parent() -> None:
-    """Make a worker exit when its parent is killed, rather than wait for ever."""
-
-    def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 @contextmanager

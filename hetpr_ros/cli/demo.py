@@ -8,6 +8,7 @@ import numpy as np
 
 from ..errors import HetprError
 from ..evaluation.answers import describe
+from ..evaluation.plots import write_plots
 from ..evaluation.protocol import evaluate
 from ..evaluation.report import summary, write_report
 from ..maps.from_drive import build_map
@@ -40,6 +41,7 @@ def run(arguments: Namespace) -> None:
         print(*map(describe, evaluation.answers), sep="\n")
 
     write_report(folder / "report", evaluation, {"simulated": True, "settings": recognizer.settings.flat()})
+    write_plots(folder / "report", evaluation)
     print(f"4. Evaluating offline (simulated)\n{summary(evaluation)}\nThe report is in {folder / 'report'}")
 
 

@@ -1,6 +1,8 @@
 """`hetpr evaluate`."""
 
 from argparse import Namespace
+from concurrent.futures import ThreadPoolExecutor
+from importlib import import_module
 
 from ..evaluation.answers import write_csv
 from ..evaluation.protocol import evaluate
@@ -24,13 +26,15 @@ def run(arguments: Namespace) -> None:
     truth, odometry = motions.poses(arguments.truth), motions.odometry(arguments.odometry)
     arguments.output.mkdir(parents=True, exist_ok=True)
     recognizer = Recognizer(site, settings)
-    recognizer.warm_up()  # keeps loading out of the timings
-    evaluation = evaluate(recognizer, scans, truth, odometry, arguments.spacing, arguments.radius, region)
+    with recognizer.in_processes(), ThreadPoolExecutor(1) as meanwhile:
+        plots = meanwhile.submit(import_module, "..evaluation.plots", __package__)  # Matplotlib loads slowly
+        evaluation = evaluate(recognizer, scans, truth, odometry, arguments.spacing, arguments.radius, region)
     inputs = {name: getattr(arguments, name) for name in RECORDED} | {"topic": scans.topic}
     inputs |= {name: value for name, value in hints.items() if value}
     context = {"inputs": inputs, "settings": settings.flat(), "map_settings": site.header["settings"]}
     write_report(arguments.output, evaluation, context)
     if arguments.csv:
         write_csv(arguments.csv, evaluation.answers)
+    plots.result().write_plots(arguments.output, evaluation)
     print(summary(evaluation))
     print(f"wrote {', '.join(FILES)} to {arguments.output}")

@@ -2,7 +2,8 @@
 
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from contextlib import nullcontext
 
 import numpy as np
 
@@ -16,14 +17,14 @@ from ..recognizer import Recognition, Recognizer
 from ..sources.cloud_files import cloud_files, read_scan
 from ..sources.hints import Hints
 from ..sources.motions import Motions
-from ..sources.recordings import open_scans
+from ..sources.recordings import Scans, open_scans
 from .arguments import hints_of, settings_of
 from .inputs import protect_inputs, region_of
 
 
 def run(arguments: Namespace) -> None:
     settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
-    scans: Iterable[Scan]
+    scans: Scans | list[Scan]
     if not arguments.source.is_dir() and cloud_files(arguments.source):
         protect_inputs(arguments, [arguments.csv], None)
         scans, odometry = [_one_scan(arguments, settings.max_range)], None
@@ -35,10 +36,12 @@ def run(arguments: Namespace) -> None:
     accepted: Counter[bool] = Counter()
 
     def announced() -> Iterator[Recognition]:
-        for answer in Recognizer(site, settings).replay(scans, odometry, arguments.spacing, region):
-            say(describe(answer))
-            accepted[answer.accepted] += 1
-            yield answer
+        recognizer = Recognizer(site, settings)
+        with recognizer.in_processes() if len(scans) > 1 else nullcontext():
+            for answer in recognizer.replay(scans, odometry, arguments.spacing, region):
+                say(describe(answer))
+                accepted[answer.accepted] += 1
+                yield answer
 
     if arguments.csv:
         write_csv(arguments.csv, announced())

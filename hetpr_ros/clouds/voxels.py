@@ -6,6 +6,7 @@ from ..kernels import Array, kernel
 
 _HALF = 1 << 20  # a voxel's three indices are packed into 21 bits each
 KEY_STEPS = np.array([1 << 42, 1 << 21, 1])  # from a voxel's key to the next one's along each axis
+_OUTSIDE = 0  # the key of points out of range, and of no voxel
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -34,81 +35,66 @@ def thin(points: Array, size: float, most: int, max_range: float = np.inf) -> tu
 
 @kernel
 def voxel_key(x: float, y: float, z: float, size: float) -> int:
-    return int(x / size + _HALF) << 42 | int(y / size + _HALF) << 21 | int(z / size + _HALF)
+    return _index(x, size) << 42 | _index(y, size) << 21 | _index(z, size)
+
+
+@kernel
+def _index(metres: float, size: float) -> int:
+    return int(np.int64(np.int32(metres / size + _HALF)))  # only the conversion to 32 bits vectorises
+
+
+@kernel
+def _home(key: int, bits: int) -> np.uint64:
+    return (np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits)
 
 
 @kernel
 def slot_of(keys: Array, key: int, bits: int) -> int:
     """Return where a key is, or would go, in an open-addressed table."""
-    slot = np.int64((np.uint64(key) * _GOLDEN) >> np.uint64(64 - bits))
+    slot = np.int64(_home(key, bits))
     while keys[slot] != key and keys[slot] != 0:
         slot = (slot + 1) & ((1 << bits) - 1)
     return int(slot)
 
 
 @kernel
-def _grown(keys: Array, rows: Array, bits: int) -> tuple[Array, Array]:
-    new_keys, new_rows = np.zeros(1 << bits, np.int64), np.empty(1 << bits, np.int32)
-    for old in range(len(keys)):
-        if keys[old]:
-            slot = slot_of(new_keys, keys[old], bits)
-            new_keys[slot], new_rows[slot] = keys[old], rows[old]
-    return new_keys, new_rows
+def _numbered(keys: Array) -> Array:
+    """Replace keys by numbers from 1, in the order of their first occurrence. Return each number's key.
 
-
-@kernel
-def _accumulate(
-    points: Array,
-    start: int,
-    size: float,
-    reach: float,
-    keys: Array,
-    rows: Array,
-    bits: int,
-    sums: Array,
-    count: int,
-) -> tuple[int, int]:
-    """Add points to their voxels until the table is half full; return the next point and the voxel count."""
-    last_key, row = 0, 0
-    for i in range(start, len(points)):
-        x, y, z = np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2])
-        if not x * x + y * y + z * z <= reach * reach:
-            continue
-        key = voxel_key(x, y, z, size)
-        if key != last_key:
-            slot = slot_of(keys, key, bits)
-            if keys[slot] == 0:
-                if 2 * count >= len(keys):
-                    return i, count
-                keys[slot], rows[slot] = key, count
-                for column in range(5):
-                    sums[count, column] = 0
-                count += 1
-            last_key, row = key, rows[slot]
-        sums[row, 0] += x
-        sums[row, 1] += y
-        sums[row, 2] += z
-        sums[row, 3] += points[i, 3]
-        sums[row, 4] += 1
-    return len(points), count
+    A free slot holds number 0, which stands for whichever key is sought. So the only branch is a collision's.
+    """
+    bits = int(np.log2(len(keys) + 1)) + 2
+    table, last = np.zeros(1 << bits, np.uint32), np.uint64((1 << bits) - 1)
+    known, count = np.empty(len(keys) + 1, np.int64), np.uint32(1)
+    for i in range(len(keys)):
+        key = known[0] = keys[i]
+        slot = _home(key, bits)
+        while known[table[slot]] != key:
+            slot = (slot + np.uint64(1)) & last
+        new, known[count] = np.uint32(table[slot] == 0), key
+        keys[i] = table[slot] = np.uint32(table[slot] + new * count)
+        count = np.uint32(count + new)
+    return known[:count]
 
 
 @kernel
 def _centroids(points: Array, size: float, reach: float, total: bool) -> Array:
-    bits = min(17, int(np.log2(len(points) + 1)) + 2)
-    keys, rows = np.zeros(1 << bits, np.int64), np.empty(1 << bits, np.int32)
-    sums = np.empty((len(points), 5))  # only the rows in use are ever touched
-    done, count = np.int64(0), np.int64(0)
-    while True:
-        done, count = _accumulate(points, done, size, reach, keys, rows, bits, sums, count)
-        if done == len(points):
-            break
-        bits += 2
-        keys, rows = _grown(keys, rows, bits)
-    centroids = np.empty((count, 4), np.float32)
-    for row in range(count):
+    rows = np.empty(len(points), np.int64)
+    for i in range(len(points)):
+        x, y, z = np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2])
+        rows[i] = voxel_key(x, y, z, size) if x * x + y * y + z * z <= reach * reach else _OUTSIDE
+    keys = _numbered(rows)
+    sums = np.zeros((len(keys), 5))
+    for i in range(len(points)):
+        row = np.uint64(rows[i])
+        for column in range(4):
+            sums[row, column] += points[i, column]
+        sums[row, 4] += 1
+    centroids, count = np.empty((len(keys), 4), np.float32), 0
+    for row in range(1, len(keys)):
         share = 1 / sums[row, 4]
         for axis in range(3):
-            centroids[row, axis] = sums[row, axis] * share
-        centroids[row, 3] = sums[row, 3] if total else sums[row, 3] * share
-    return centroids
+            centroids[count, axis] = sums[row, axis] * share
+        centroids[count, 3] = sums[row, 3] if total else sums[row, 3] * share
+        count += keys[row] != _OUTSIDE
+    return centroids[:count]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 
 from ..clouds.region import Region
 from ..clouds.scan import Scan
@@ -51,9 +51,9 @@ class Evaluation:
             ranks.append(right.argmax() + 1 if right.any() else np.inf)
         scores = [-np.inf if answer.score is None else answer.score for answer in self.answers]
         if self._allowed is None:
-            revisit = KDTree(self.map.route).query(positions)[0] <= self.radius
+            revisit = scipy.spatial.KDTree(self.map.route).query(positions)[0] <= self.radius
         else:
-            near = KDTree(self.map.positions).query_ball_point(positions, self.radius)
+            near = scipy.spatial.KDTree(self.map.positions).query_ball_point(positions, self.radius)
             revisit = np.array(
                 [allowed[places].any() for allowed, places in zip(self._allowed, near, strict=True)]
             )

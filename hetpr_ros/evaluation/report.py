@@ -1,33 +1,23 @@
-"""The table, plots and results file of one evaluation."""
+"""The table and results file of one evaluation."""
 
 import json
 from pathlib import Path
 from typing import Any
 
-from matplotlib.figure import Figure
-
 from ..files import atomic_write
-from ..kernels import Array
 from .answers import write_csv
 from .protocol import Evaluation
 
-FILES = ("queries.csv", "results.json", "precision_recall.png", "trajectory.png")
-MARKS = ((".", "0.35"), ("o", "tab:blue"), ("^", "tab:orange"), ("X", "tab:red"))
+TABLES, PLOTS = ("queries.csv", "results.json"), ("precision_recall.png", "trajectory.png")
+FILES = (*TABLES, *PLOTS)
 
 
 def write_report(folder: Path, evaluation: Evaluation, context: dict[str, Any]) -> None:
-    """Write FILES. `context` says what was run, and goes into results.json beside the figures."""
-    table, results, *pictures = (folder / name for name in FILES)
+    """Write TABLES. `context` says what was run, and goes into results.json beside the figures."""
+    table, results = (folder / name for name in TABLES)
     write_csv(table, evaluation.answers)
     with atomic_write(results, text=True) as file:
         json.dump(evaluation.figures() | context, file, indent=2, default=str)
-    for path, figure in zip(pictures, (_precision_recall(evaluation), _trajectory(evaluation)), strict=True):
-        save_figure(path, figure)
-
-
-def save_figure(path: Path, figure: Figure) -> None:
-    with atomic_write(path) as file:
-        figure.savefig(file, format="png", dpi=110)
 
 
 def summary(evaluation: Evaluation) -> str:
@@ -40,39 +30,3 @@ def as_text(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{name} {number:.2f}" for name, number in value.items())
     return "-" if value is None else f"{value:.3f}" if isinstance(value, float) else str(value)
-
-
-def _precision_recall(evaluation: Evaluation) -> Figure:
-    figure = Figure((5, 4.5), layout="tight")
-    axes = figure.subplots()
-    precision, recall = evaluation.outcomes.curve()
-    axes.plot(recall, precision, ".-")
-    title = f"AUC {as_text(evaluation.outcomes.auc())}, max F1 {as_text(evaluation.outcomes.max_f1())}"
-    axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02), title=title)
-    axes.grid(alpha=0.3)
-    return figure
-
-
-def _trajectory(evaluation: Evaluation) -> Figure:
-    figure = Figure((7, 6), layout="tight")
-    axes = figure.subplots()
-    accepted, found, revisit = evaluation.accepted, evaluation.found, evaluation.outcomes.revisit
-    groups = {
-        "off the map, rejected": ~accepted & ~revisit,
-        "found": found,
-        "missed": ~accepted & revisit,
-        "wrong": accepted & ~found,
-    }
-    draw_queries(axes, evaluation, {f"{label} ({chosen.sum()})": chosen for label, chosen in groups.items()})
-    axes.set_title("Queries at their true positions")
-    axes.legend()
-    return figure
-
-
-def draw_queries(axes: Any, evaluation: Evaluation, groups: dict[str, Array]) -> None:
-    """Draw the map's route, and groups of queries that are neutral, good, poor and bad, in that order."""
-    axes.plot(*evaluation.map.route[:, :2].T, ".", color="0.8", markersize=3, label="map")
-    for (label, chosen), (marker, colour) in zip(groups.items(), MARKS, strict=False):
-        axes.plot(*evaluation.true_poses[chosen, :2, 3].T, marker, color=colour, markersize=4, label=label)
-    axes.set(xlabel="x (m)", ylabel="y (m)")
-    axes.set_aspect("equal", "datalim")

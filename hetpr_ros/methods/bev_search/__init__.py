@@ -20,14 +20,14 @@ from ...settings import Settings
 from ...threads import in_order
 from ..base import Candidate, Index, Method, Site, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
-from .lanes import LEVELS, halved
-from .sweep import HEADINGS, TILES, origin_pairs, refine, score_rows, sweep
+from .lanes import LEVELS, RUN, halved
+from .sweep import HEADINGS, TILES, origin_runs, refine, score_rows, sweep
 
 SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
 OWN_STRETCH = 30.0  # metres of path within which one tile may serve several places
 # A row is one heading in one block of tiles. A share of the cells picks the rows that are worth all cells:
 # SWEPT_ROWS of them, plus a share of the rest. From about 7 km both shares shrink, to keep a query quick.
-SWEPT_ROWS, MANY_BLOCKS = 120, 8
+SWEPT_ROWS, MANY_BLOCKS = 120, 16
 SHARES, SHARES_OF_MANY = (1 / 5, 0.03), (2 / 15, 0.01)
 RESCANNED, REPEATS = 3, 6  # tiles whose other origins are looked at too, and how many of those
 
@@ -38,7 +38,7 @@ class BevSearch(Method):
     rival_share = 0.5
 
     def recipe(self) -> list[Any]:
-        return [2]
+        return [3]
 
     def cloud_recipe(self, site: Site) -> list[Any]:
         return []  # tiles come from the fused surfaces, which no setting of a query changes
@@ -77,8 +77,8 @@ class BevSearch(Method):
             index[name][0] for name in ("anchors", "frames", "grounds")
         )
         self._cell_share, self._row_share = SHARES if len(self._blocks) < MANY_BLOCKS else SHARES_OF_MANY
-        self._pairs = origin_pairs(_extents(site.scale)[1])
-        self._origins = (self._pairs[:, None] + [[0, 0], [0, 1]]).reshape(-1, 2)
+        self._runs = origin_runs(_extents(site.scale)[1])
+        self._origins = (self._runs[:, None] + np.outer(range(RUN), [0, 1])).reshape(-1, 2)
 
     def describe(self, view: View) -> Cells | None:
         most = self.settings.bev_search.points
@@ -120,15 +120,15 @@ class BevSearch(Method):
         if (kept := SWEPT_ROWS + round(self._row_share * rows.sum())) < 0.7 * rows.sum():
             promise = np.zeros(rows.shape, np.uint16)
             for block in np.flatnonzero(rows[:, 0]):
-                promise[block] = (
-                    sweep(self._blocks[block], descriptor.few, self._pairs) * wanted[block]
-                ).max(axis=1)
+                promise[block] = (sweep(self._blocks[block], descriptor.few, self._runs) * wanted[block]).max(
+                    axis=1
+                )
             rows[:] = False
             rows.flat[smallest(-promise.ravel().astype(np.int64), kept)] = True
         maxima, scored = np.zeros((*rows.shape, TILES), np.uint16), {}
         for block in np.flatnonzero(rows.any(axis=1)).tolist():
             own = np.flatnonzero(rows[block])
-            found = score_rows(self._blocks[block], descriptor.coarse, self._pairs, own, maxima[block])
+            found = score_rows(self._blocks[block], descriptor.coarse, self._runs, own, maxima[block])
             scored[block] = dict(zip(own.tolist(), found, strict=True))
         best = np.hstack(list(maxima * wanted))
         summits = (best > np.roll(best, 1, axis=0)) & (best >= np.roll(best, -1, axis=0))

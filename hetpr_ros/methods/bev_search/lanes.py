@@ -17,7 +17,9 @@ from ...kernels import Array
 
 ROWS = 16
 LEVELS = 16  # a field's values are below this, so that two fit a byte, as does the sum of ROWS of them
-HALF = 32  # bytes of a cell: its first values are in their low halves, and the rest in their high ones
+HALF = 16  # bytes of a cell: its first values are in their low halves, and the rest in their high ones
+CACHE_LINE = 64
+RUN = 4  # neighbouring cells that are added at once
 WINDOW = 8  # fine cells searched along each axis around a coarse peak
 
 
@@ -64,7 +66,7 @@ def _sum_of_halved(builder: Any, rows: Iterator[Any]) -> Any:
 
     The topmost has no such neighbour, and the others follow from it.
     """
-    narrow, wide = _vector(8, 2 * HALF), _vector(16, HALF)
+    narrow, wide = _vector(8, RUN * HALF), _vector(16, RUN * HALF // 2)
 
     def shifted(row: Any, bits: int) -> Any:
         return builder.bitcast(builder.lshr(builder.bitcast(row, wide), ir.Constant(wide, bits)), narrow)
@@ -77,12 +79,17 @@ def _sum_of_halved(builder: Any, rows: Iterator[Any]) -> Any:
         lows, highs = builder.add(lows, row), builder.add(highs, shifted(row, 4))
     high = less(highs, shifted(less(lows, highs), 8))
     low = less(lows, high)
-    order = [half + cell + i for cell in (0, HALF) for half in (0, 2 * HALF) for i in range(HALF)]
+    order = [
+        half + cell + i
+        for cell in range(0, RUN * HALF, HALF)
+        for half in (0, RUN * HALF)
+        for i in range(HALF)
+    ]
     return builder.shuffle_vector(low, high, _vector(32, len(order))(order))
 
 
 add_window = _adder(WINDOW, lambda builder, rows: reduce(builder.add, rows))
-add_two_cells = _adder(2 * HALF, _sum_of_halved)
+add_run = _adder(RUN * HALF, _sum_of_halved)
 
 
 @intrinsic(prefer_literal=True)
@@ -102,3 +109,16 @@ def raise_to_maxima(typing: Any, sums: Any, best: Any, width: Any) -> Any:
         builder.store(builder.load(top), best, align=2)
 
     return types.void(sums, best, width), generate
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any) -> Any:
+    """Bring a contiguous array of bytes into the cache, which is quicker in order than on demand."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        source = context.make_array(signature.args[0])(context, builder, values[0])
+        size = source.nitems
+        with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (at, _):
+            builder.load_atomic(builder.gep(source.data, [at]), "monotonic", 1)  # unlike others, it is kept
+
+    return types.void(array), generate

@@ -4,21 +4,21 @@ import numpy as np
 
 from ...kernels import Array, kernel
 from .fields import COARSE_STEP
-from .lanes import HALF, ROWS, WINDOW, add_two_cells, add_window, raise_to_maxima
+from .lanes import HALF, ROWS, RUN, WINDOW, add_run, add_window, prefetch, raise_to_maxima
 
 TILES = 2 * HALF  # per block; the tile is a coarse field's innermost axis, so one add serves them all
 HEADINGS = 120
-PAIR = 2 * TILES  # two neighbouring origins are added at once
 TURNS = np.radians([-1.8, -0.9, 0.0, 0.9, 1.8])
 
 
-def origin_pairs(radius: float) -> Array:
-    """Return row and column of the first of each two neighbouring coarse cells, covering a disc."""
-    pairs = []
+def origin_runs(radius: float) -> Array:
+    """Return row and column of the first of each RUN neighbouring coarse cells, covering a disc."""
+    runs = []
     for row in range(-int(radius + 0.5), int(radius + 0.5) + 1):
         half = int(np.sqrt((radius + 0.5) ** 2 - row**2))
-        pairs += [(row, column) for column in range(-half, half + 1, 2)]
-    return np.array(pairs, np.int64)
+        spare = -(2 * half + 1) % RUN
+        runs += [(row, column) for column in range(-half - spare // 2, half + 1, RUN)]
+    return np.array(runs, np.int64)
 
 
 @kernel
@@ -33,31 +33,32 @@ def _offsets(cells: Array, yaw: float, step: int, side: int, stride: int, offset
 
 
 @kernel
-def scores_at(block: Array, cells: Array, pairs: Array, heading: int) -> Array:
+def scores_at(block: Array, cells: Array, runs: Array, heading: int) -> Array:
     """Return the coarse score of every origin (rows) in every tile of a block (columns)."""
     side = block.shape[1]
-    offsets, sums = np.empty(len(cells), np.int64), np.zeros((2 * len(pairs), TILES), np.uint16)
+    offsets, sums = np.empty(len(cells), np.int64), np.zeros((RUN * len(runs), TILES), np.uint16)
     _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, HALF, offsets)
     for first in range(0, len(cells), ROWS):
-        for pair in range(len(pairs)):
-            start = (pairs[pair, 0] * side + pairs[pair, 1]) * HALF
-            add_two_cells(sums, pair * PAIR, block, start, offsets, first)
+        for run in range(len(runs)):
+            start = (runs[run, 0] * side + runs[run, 1]) * HALF
+            add_run(sums, run * RUN * TILES, block, start, offsets, first)
     return sums
 
 
 @kernel
-def sweep(block: Array, cells: Array, pairs: Array) -> Array:
+def sweep(block: Array, cells: Array, runs: Array) -> Array:
     """Return the best coarse score of any origin, per heading and tile."""
     best = np.zeros((HEADINGS, TILES), np.uint16)
+    prefetch(block)
     for heading in range(HEADINGS):
-        raise_to_maxima(scores_at(block, cells, pairs, heading), best[heading], TILES)
+        raise_to_maxima(scores_at(block, cells, runs, heading), best[heading], TILES)
     return best
 
 
 @kernel
-def score_rows(block: Array, cells: Array, pairs: Array, headings: Array, best: Array) -> list[Array]:
+def score_rows(block: Array, cells: Array, runs: Array, headings: Array, best: Array) -> list[Array]:
     """Return `scores_at` some headings, and put their maxima into those rows of `best`."""
-    found = [scores_at(block, cells, pairs, heading) for heading in headings]
+    found = [scores_at(block, cells, runs, heading) for heading in headings]
     for i, heading in enumerate(headings):
         raise_to_maxima(found[i], best[heading], TILES)
     return found

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from .sites import AROUND, Pairs
-from .tiles import LANES, convolve_blocks, round_columns, round_rows
+from .tiles import LANES, convolve_blocks, padded, round_columns, round_rows
 
 X86 = platform.machine() in ("x86_64", "AMD64")
 
@@ -27,7 +27,7 @@ class Kernel:
 
     def __init__(self, matrices: Tensor, rounded: bool = False) -> None:
         self._matrices = matrices.detach().contiguous()
-        self._tiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] >= LANES
+        self._tiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
         self._rounded = round_columns(self._matrices.numpy()) if rounded and self._tiled and X86 else None
 
     def apply(
@@ -50,7 +50,7 @@ class Kernel:
         out, threads = features.new_empty(pairs.outputs, outputs), torch.get_num_threads()
         given = features, shift, out[:0] if shortcut is None else shortcut.view(out.shape)
         rows, *added = (tensor.detach().contiguous().numpy() for tensor in given)
-        values, scales = self._rounded or (self._matrices.numpy(), np.ones(outputs, np.float32))
+        values, scales = self._rounded or (padded(self._matrices.numpy()), np.ones(outputs, np.float32))
         work = partial(
             convolve_blocks,
             (round_rows(rows) if self._rounded else rows, values),

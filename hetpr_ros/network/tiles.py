@@ -11,10 +11,11 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from torch.nn import functional
 
 from ..kernels import Array, kernel
 
-LANES = 8  # in a vector, and so the fewest output channels that these kernels take
+LANES = 8  # in a vector; these kernels need more output channels than that
 # A rounded row has this length. No entry then overflows 16 bits, and no product of two rows 32 bits.
 LENGTH = 32_700
 WIDE_ROWS, TALL_ROWS = 3, 5
@@ -47,14 +48,17 @@ def round_rows(rows: Array) -> Rounded:
 
 
 def round_columns(matrices: Array) -> Rounded:
-    """Round a column at one scale in all matrices. Repeat what the last vector overlaps, to align it too."""
+    """Round a column at one scale in all matrices, and return them `padded`."""
     count, depth, width = matrices.shape
     scales = np.linalg.norm(matrices, axis=1).max(axis=0).clip(1e-15) / np.float32(LENGTH)
-    columns = (np.arange(0, width, LANES).clip(max=width - LANES)[:, None] + np.arange(LANES)).ravel()
     values = np.pad(np.rint(matrices / scales).astype(np.int16), [(0, 0), (0, depth % 2), (0, 0)])
-    aligned = torch.empty(count, (depth + 1) // 2, len(columns), 2, dtype=torch.int16).numpy()
-    aligned[:] = values[:, :, columns].reshape(count, -1, 2, len(columns)).transpose(0, 1, 3, 2)
-    return Rounded(aligned.view(np.int32).reshape(aligned.shape[:3]), scales)
+    paired = values.reshape(count, -1, 2, width).transpose(0, 1, 3, 2).copy()
+    return Rounded(padded(paired.view(np.int32)[..., 0]), scales)
+
+
+def padded(matrices: Array) -> Array:
+    """Return a copy whose rows are whole vectors, aligned as PyTorch aligns them."""
+    return functional.pad(torch.from_numpy(matrices), (0, -matrices.shape[2] % LANES)).contiguous().numpy()
 
 
 def _spread(builder: Any, value: Any) -> Any:
@@ -75,8 +79,8 @@ def _tile(rows: int, vectors: int) -> Any:
     """Make a function that adds `features[sources[i]] @ matrices[k]` to `out[targets[i]]`, for `rows` values
     of i from `first`, and `vectors` vectors of columns from `column`.
 
-    Pairs past `last`, and vectors past the last column, are moved back onto earlier ones. The output is
-    loaded before any of it is stored, so what overlaps is merely written twice.
+    `out` starts at row `origin` of the targets. Pairs past `last` repeat that one: the output is loaded before
+    any of it is stored, so they merely write it twice.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -88,8 +92,8 @@ def _tile(rows: int, vectors: int) -> Any:
             return [context.make_array(own)(context, builder, part) for own, part in parts]
 
         (features, *row_scales), [matrices], [out], pairs = map(arrays, range(4))
-        k, first, last, column = cgutils.unpack_tuple(builder, arguments[4])
-        (_, depth, padded), (_, width) = (cgutils.unpack_tuple(builder, own.shape) for own in (matrices, out))
+        k, first, last, column, origin = cgutils.unpack_tuple(builder, arguments[4])
+        _, depth, width = cgutils.unpack_tuple(builder, matrices.shape)
         kind = _INTS if row_scales else _FLOATS
 
         def ahead(start: Any, step: int, limit: Any) -> Any:
@@ -102,17 +106,16 @@ def _tile(rows: int, vectors: int) -> Any:
         def item(start: Any, index: Any) -> Any:
             return builder.load(builder.gep(start, [index]))
 
-        def vectors_of(start: Any, index: Any, length: Any, kind: Any) -> list[Any]:
-            row, limit = row_of(start, index, length), builder.sub(length, length.type(LANES))
-            columns = (ahead(column, v * LANES, limit) for v in range(vectors))
-            return [builder.bitcast(builder.gep(row, [offset]), kind.as_pointer()) for offset in columns]
+        def vectors_of(start: Any, index: Any, kind: Any) -> list[Any]:
+            at = builder.bitcast(builder.gep(row_of(start, index, width), [column]), kind.as_pointer())
+            return [cgutils.gep(builder, at, v) for v in range(vectors)]
 
         sources, targets = ([item(own.data, ahead(first, r, last)) for r in range(rows)] for own in pairs)
         inputs = [row_of(features.data, source, depth) for source in sources]
-        matrix = row_of(matrices.data, k, builder.mul(depth, padded))
+        matrix = row_of(matrices.data, k, builder.mul(depth, width))
         sums = [[cgutils.alloca_once_value(builder, kind(None)) for _ in range(vectors)] for _ in sources]
         with cgutils.for_range(builder, depth) as loop:
-            line = [builder.load(at, align=4) for at in vectors_of(matrix, loop.index, padded, kind)]
+            line = [builder.load(at, align=4) for at in vectors_of(matrix, loop.index, kind)]
             for row, totals in zip(inputs, sums, strict=True):
                 value = _spread(builder, item(row, loop.index))
                 for total, weights in zip(totals, line, strict=True):
@@ -120,7 +123,7 @@ def _tile(rows: int, vectors: int) -> Any:
 
         results = []
         for source, target, totals in zip(sources, targets, sums, strict=True):
-            for total, home in zip(totals, vectors_of(out.data, target, width, _FLOATS), strict=True):
+            for total, home in zip(totals, vectors_of(out.data, builder.sub(target, origin), _FLOATS), strict=True):
                 before, added = builder.load(home, align=4), builder.load(total)
                 if row_scales:
                     scale = _spread(builder, item(row_scales[0].data, source))
@@ -149,27 +152,30 @@ def convolve_blocks(operands: tuple, pairs: tuple, finish: tuple, out: Array, bl
     The sums are scaled, shifted, added to the shortcut if that has any rows, and raised to `floor`.
     """
     (features, matrices), (sources, targets, starts, edges) = operands, pairs
-    (scales, shift, shortcut, floor), rows, width = finish, (sources, targets), out.shape[1]
+    (scales, shift, shortcut, floor), rows, width = finish, (sources, targets), matrices.shape[2]
+    scratch = np.zeros(np.diff(edges).max() * width + LANES, np.float32)
+    scratch = scratch[-np.int64(scratch.ctypes.data) // 4 % LANES :]  # aligned, and zero between blocks
     for block in blocks:
-        own = out[edges[block] : edges[block + 1]]
-        flat, added = own.reshape(-1), shortcut[edges[block] : edges[block + 1]].reshape(-1)
-        flat[:] = 0
+        origin = edges[block]
         for k in range(len(starts)):
             first, end = starts[k, block], starts[k, block + 1]
-            column, left = 0, (width + LANES - 1) // LANES
+            column, left = 0, width // LANES
             while left > 0:
-                if left == 3 or left > 4:  # a last, overlapping vector must share a tile with the one before
+                if left == 3 or left > 4:
                     for i in range(first, end, WIDE_ROWS):
-                        _wide_tile(features, matrices, out, rows, (k, i, end - 1, column))
+                        _wide_tile(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
                     column, left = column + 3 * LANES, left - 3
                 else:
                     for i in range(first, end, TALL_ROWS):
-                        _tall_tile(features, matrices, out, rows, (k, i, end - 1, column))
+                        _tall_tile(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
                     column, left = column + 2 * LANES, left - 2
-        for row in range(len(own)):
-            for c in range(width):
-                own[row, c] = own[row, c] * scales[c] + shift[c]
+        for row in range(origin, edges[block + 1]):
+            sums, own = scratch[(row - origin) * width :], out[row]
+            for c in range(len(own)):
+                own[c] = sums[c] * scales[c] + shift[c]
+        flat, added = out[origin : edges[block + 1]].reshape(-1), shortcut[origin : edges[block + 1]].reshape(-1)
         for i in range(len(added)):
             flat[i] += added[i]
         for i in range(len(flat)):
             flat[i] = floor if flat[i] < floor else flat[i]
+        scratch[: (edges[block + 1] - origin) * width] = 0

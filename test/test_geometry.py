@@ -8,7 +8,16 @@ from scipy.spatial import KDTree
 from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.clouds.neighbours import nearest_neighbours, surface_normals
 from hetpr_ros.clouds.overlay import Overlay
-from hetpr_ros.clouds.transforms import bearing, inverse, planar, separation, transform, upright
+from hetpr_ros.clouds.registration import near
+from hetpr_ros.clouds.transforms import (
+    bearing,
+    inverse,
+    nearest_rigid,
+    planar,
+    separation,
+    transform,
+    upright,
+)
 from hetpr_ros.clouds.visibility import Sight, visible
 from hetpr_ros.clouds.voxels import downsample
 
@@ -118,3 +127,22 @@ def test_an_overlay_counts_what_a_plain_lookup_does(seed, reach):
     landed = np.floor((query[:, :3] - corner) / size).astype(int) + np.append(shift, 0)
     expected = sum(tuple(at) in marked for at in landed.tolist())
     assert abs(int(hits[tuple(shift + reach)]) - expected) <= 3  # at the rim of the grid
+
+
+@given(seeds, st.sampled_from([0.4, 0.8]))
+def test_near_keeps_what_is_within_half_a_cell_and_nothing_far(seed, cell):
+    points, others = cloud(seed, 4000, 4.0), cloud(seed + 1, 60, 2.0)
+    gaps = KDTree(others[:, :3]).query(points[:, :3], p=np.inf)[0]
+    kept = near(points, others, cell, 1e-3)
+    assert KDTree(others[:, :3]).query(kept[:, :3], p=np.inf)[0].max() < 1.501 * cell
+    assert KDTree(kept[:, :3]).query(points[gaps < 0.499 * cell, :3])[0].max(initial=0) < 2e-3
+
+
+@given(seeds, angles)
+def test_a_worn_rotation_becomes_the_nearest_true_one(seed, degrees):
+    pose = turned("xyz", degrees, [3, -40, 7])
+    worn = pose.copy()
+    worn[:3, :3] += np.random.default_rng(seed).normal(0, 1e-3, (3, 3))
+    [mended] = nearest_rigid(worn[None])
+    assert np.allclose(mended @ inverse(mended), np.eye(4))
+    assert np.allclose(mended, pose, atol=5e-3)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from hetpr_ros import HetprError, Settings
 from hetpr_ros.cli.arguments import parser, settings_of
-from hetpr_ros.settings import read_yaml
+from hetpr_ros.settings import ScanContextSettings, read_yaml
 from hetpr_ros.sources.pose_files import read_poses
 
 
@@ -73,3 +73,9 @@ def test_a_line_that_is_not_tum_is_named(tmp_path, line):
     (tmp_path / "poses.txt").write_text(f"0 0 0 0 0 0 0 1\n{line}\n")
     with pytest.raises(HetprError, match="line 2"):
         read_poses(tmp_path / "poses.txt")
+
+
+def test_a_whole_number_is_the_same_setting_as_its_float():
+    whole = Settings(max_range=35, scan_context=ScanContextSettings(radius=30))
+    exact = Settings().updated({"max_range": 35.0, "scan_context.radius": 30})
+    assert repr(whole) == repr(exact) and "radius=30.0" in repr(whole)

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .rows import LANES, padded, round_columns, round_rows
 from .sites import AROUND, Pairs
-from .tiles import LANES, convolve_blocks, padded, round_columns, round_rows
+from .tiles import convolve_blocks
 
 X86 = platform.machine() in ("x86_64", "AMD64")
 
@@ -28,7 +29,8 @@ class Kernel:
     def __init__(self, matrices: Tensor, rounded: bool = False) -> None:
         self._matrices = matrices.detach().contiguous()
         self._tiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
-        self._rounded = round_columns(self._matrices.numpy()) if rounded and self._tiled and X86 else None
+        rounded = rounded and self._tiled and X86 and matrices.shape[1] > LANES
+        self._rounded = round_columns(self._matrices.numpy()) if rounded else None
 
     def apply(
         self,
@@ -48,7 +50,11 @@ class Kernel:
                 out.index_add_(0, targets, features.index_select(0, sources) @ self._matrices[k])
             return out.relu_() if rectify else out
         out, threads = features.new_empty(pairs.outputs, outputs), torch.get_num_threads()
-        given = features, shift, out[:0] if shortcut is None else shortcut.view(out.shape)
+        given = (
+            features,
+            shift,
+            torch.zeros_like(shift)[None] if shortcut is None else shortcut.view(out.shape),
+        )
         rows, *added = (tensor.detach().contiguous().numpy() for tensor in given)
         values, scales = self._rounded or (padded(self._matrices.numpy()), np.ones(outputs, np.float32))
         work = partial(

@@ -14,7 +14,7 @@ import numpy as np
 from ..kernels import Array, kernel
 
 BITS = 16  # of a voxel's index along each axis
-BLOCK = 384  # sites whose features stay in a CPU's cache while all offsets are applied
+BLOCK = 768  # sites whose features stay in a CPU's cache while all offsets are applied
 CENTRE = 13
 # The order of a kernel's offsets: x runs fastest in 3 x 3 x 3, and z in 2 x 2 x 2.
 AROUND = np.indices((3, 3, 3)).reshape(3, -1).T[:, ::-1] - 1
@@ -159,13 +159,14 @@ def _neighbours(keys: Array, parents: Array, uncles: Array, children: Array) -> 
 def _list_pairs(table: Array) -> tuple[Array, Array, Array]:
     (rows, offsets), total = table.shape, np.count_nonzero(table >= 0)
     sources, targets = np.empty(total + 1, np.int64), np.empty(total + 1, np.int64)
-    starts, count = np.empty((offsets, (rows + BLOCK - 1) // BLOCK + 1), np.int64), 0
+    starts, count = np.empty((offsets, (rows + BLOCK - 1) // BLOCK + 1), np.int64), np.uint64(0)
     for k in range(offsets):
         for block in range(starts.shape[1]):
             starts[k, block] = count
             for row in range(block * BLOCK, min((block + 1) * BLOCK, rows)):
-                sources[count], targets[count] = table[row, k], row
-                count += table[row, k] >= 0
+                source = table[np.uint64(row), k]
+                sources[count], targets[count] = source, row
+                count += np.uint64(source >= 0)
     return sources[:total], targets[:total], starts
 
 

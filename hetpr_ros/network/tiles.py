@@ -3,75 +3,26 @@
 The operands are float32, or both `Rounded`. x86 multiplies twice as many 16-bit integers at a time.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
-from torch.nn import functional
 
 from ..kernels import Array, kernel
+from .rows import FLOATS, INT, INTS, LANES, SHORTS, finish_row, spread
 
-LANES = 8  # in a vector; these kernels need more output channels than that
-# A rounded row has this length. No entry then overflows 16 bits, and no product of two rows 32 bits.
-LENGTH = 32_700
-WIDE_ROWS, TALL_ROWS = 3, 5
-_INT = ir.IntType(32)
-_FLOATS, _INTS, _SHORTS = (
-    ir.VectorType(*kind) for kind in ((ir.FloatType(), LANES), (_INT, LANES), (ir.IntType(16), 2 * LANES))
-)
-
-
-class Rounded(NamedTuple):
-    """Rows, or the columns of matrices, as 16-bit integers. Each int32 holds two successive ones."""
-
-    values: Array
-    scales: Array  # by which each row or column is multiplied back
-
-
-@kernel
-def round_rows(rows: Array) -> Rounded:
-    count, depth = rows.shape
-    values, scales = np.empty((count, depth + depth % 2), np.int16), np.empty(count, np.float32)
-    for i in range(count):
-        squares = np.float32(1e-30)
-        for c in range(depth):
-            squares += rows[i, c] * rows[i, c]
-        scales[i] = np.sqrt(squares) / np.float32(LENGTH)
-        factor, values[i, -1] = np.float32(1) / scales[i], 0
-        for c in range(depth):
-            values[i, c] = np.int32(np.rint(rows[i, c] * factor))
-    return Rounded(values.view(np.int32), scales)
-
-
-def round_columns(matrices: Array) -> Rounded:
-    """Round a column at one scale in all matrices, and return them `padded`."""
-    count, depth, width = matrices.shape
-    scales = np.linalg.norm(matrices, axis=1).max(axis=0).clip(1e-15) / np.float32(LENGTH)
-    values = np.pad(np.rint(matrices / scales).astype(np.int16), [(0, 0), (0, depth % 2), (0, 0)])
-    paired = values.reshape(count, -1, 2, width).transpose(0, 1, 3, 2).copy()
-    return Rounded(padded(paired.view(np.int32)[..., 0]), scales)
-
-
-def padded(matrices: Array) -> Array:
-    """Return a copy whose rows are whole vectors, aligned as PyTorch aligns them."""
-    return functional.pad(torch.from_numpy(matrices), (0, -matrices.shape[2] % LANES)).contiguous().numpy()
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    lane = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, _INT(0))
-    return builder.shuffle_vector(lane, lane, _INTS([0] * LANES))
+WIDE_ROWS, TALL_ROWS = 3, 4
 
 
 def _multiply_add(builder: Any, total: Any, a: Any, b: Any) -> Any:
-    if total.type == _FLOATS:
+    if total.type == FLOATS:
         return builder.fadd(total, builder.fmul(a, b, flags=("contract",)), flags=("contract",))
-    wide = ir.VectorType(_INT, 2 * LANES)
-    products = builder.mul(*(builder.sext(builder.bitcast(vector, _SHORTS), wide) for vector in (a, b)))
-    halves = (_INTS(list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    wide = ir.VectorType(INT, 2 * LANES)
+    products = builder.mul(*(builder.sext(builder.bitcast(vector, SHORTS), wide) for vector in (a, b)))
+    halves = (INTS(list(range(first, 2 * LANES, 2))) for first in (0, 1))
     return builder.add(total, builder.add(*(builder.shuffle_vector(products, products, h) for h in halves)))
 
 
@@ -79,8 +30,8 @@ def _tile(rows: int, vectors: int) -> Any:
     """Make a function that adds `features[sources[i]] @ matrices[k]` to `out[targets[i]]`, for `rows` values
     of i from `first`, and `vectors` vectors of columns from `column`.
 
-    `out` starts at row `origin` of the targets. Pairs past `last` repeat that one: the output is loaded before
-    any of it is stored, so they merely write it twice.
+    `out` starts at row `origin` of the targets. Pairs past `last` repeat that one: the output is loaded
+    before any of it is stored, so they merely write it twice.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -94,7 +45,7 @@ def _tile(rows: int, vectors: int) -> Any:
         (features, *row_scales), [matrices], [out], pairs = map(arrays, range(4))
         k, first, last, column, origin = cgutils.unpack_tuple(builder, arguments[4])
         _, depth, width = cgutils.unpack_tuple(builder, matrices.shape)
-        kind = _INTS if row_scales else _FLOATS
+        kind = INTS if row_scales else FLOATS
 
         def ahead(start: Any, step: int, limit: Any) -> Any:
             index = builder.add(start, start.type(step))
@@ -117,18 +68,20 @@ def _tile(rows: int, vectors: int) -> Any:
         with cgutils.for_range(builder, depth) as loop:
             line = [builder.load(at, align=4) for at in vectors_of(matrix, loop.index, kind)]
             for row, totals in zip(inputs, sums, strict=True):
-                value = _spread(builder, item(row, loop.index))
+                value = spread(builder, item(row, loop.index))
                 for total, weights in zip(totals, line, strict=True):
                     builder.store(_multiply_add(builder, builder.load(total), value, weights), total)
 
         results = []
         for source, target, totals in zip(sources, targets, sums, strict=True):
-            for total, home in zip(totals, vectors_of(out.data, builder.sub(target, origin), _FLOATS), strict=True):
+            for total, home in zip(
+                totals, vectors_of(out.data, builder.sub(target, origin), FLOATS), strict=True
+            ):
                 before, added = builder.load(home, align=4), builder.load(total)
                 if row_scales:
-                    scale = _spread(builder, item(row_scales[0].data, source))
+                    scale = spread(builder, item(row_scales[0].data, source))
                     results.append(
-                        (_multiply_add(builder, before, builder.sitofp(added, _FLOATS), scale), home)
+                        (_multiply_add(builder, before, builder.sitofp(added, FLOATS), scale), home)
                     )
                 else:
                     results.append((builder.fadd(before, added), home))
@@ -149,7 +102,7 @@ _wide_tile, _tall_tile = _tile(WIDE_ROWS, 3), _tile(TALL_ROWS, 2)
 def convolve_blocks(operands: tuple, pairs: tuple, finish: tuple, out: Array, blocks: Array) -> None:
     """Fill some blocks of `out`, each while it is in the cache. All arrays must be contiguous.
 
-    The sums are scaled, shifted, added to the shortcut if that has any rows, and raised to `floor`.
+    The sums are scaled, shifted, added to the shortcut, or to its only row, and raised to `floor`.
     """
     (features, matrices), (sources, targets, starts, edges) = operands, pairs
     (scales, shift, shortcut, floor), rows, width = finish, (sources, targets), matrices.shape[2]
@@ -170,12 +123,6 @@ def convolve_blocks(operands: tuple, pairs: tuple, finish: tuple, out: Array, bl
                         _tall_tile(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
                     column, left = column + 2 * LANES, left - 2
         for row in range(origin, edges[block + 1]):
-            sums, own = scratch[(row - origin) * width :], out[row]
-            for c in range(len(own)):
-                own[c] = sums[c] * scales[c] + shift[c]
-        flat, added = out[origin : edges[block + 1]].reshape(-1), shortcut[origin : edges[block + 1]].reshape(-1)
-        for i in range(len(added)):
-            flat[i] += added[i]
-        for i in range(len(flat)):
-            flat[i] = floor if flat[i] < floor else flat[i]
+            added = shortcut[min(row, len(shortcut) - 1)]
+            finish_row(out[row], scratch[(row - origin) * width :], scales, shift, added, floor)
         scratch[: (edges[block + 1] - origin) * width] = 0

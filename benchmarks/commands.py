@@ -20,7 +20,7 @@ from .common import Rows, long_town
 
 SEED = 23
 # LiDAR and metres, at 10 m/s. The first two show how time grows.
-DRIVES = (("ouster", 100), ("ouster", 1000), ("velodyne", 300), ("avia", 300))
+DRIVES = (("ouster", 100), ("ouster", 1000), ("ouster", 2000), ("velodyne", 300), ("avia", 300))
 POSES = "--poses", "/ground_truth"
 
 
@@ -30,7 +30,10 @@ def run(options: Namespace) -> Rows:
     site, report = work / "map.hetpr", work / "report"
     bags = {drive: [_bag(work, *drive, number) for number in (0, 1)] for drive in DRIVES}
     scoring = "--truth", "/ground_truth", "--odometry", "/odom", "-o", report
-    cases = [(METHODS[0], DRIVES[1], 1), *((METHODS[0], drive, 2) for drive in DRIVES)]
+    cases = [
+        *((METHODS[0], drive, 1) for drive in DRIVES[1:3]),
+        *((METHODS[0], drive, 2) for drive in DRIVES),
+    ]
     cases += [(method, DRIVES[0], 2) for method in METHODS[1:]]
     for method in METHODS:  # fills the kernel cache
         _timed(2, "build-map", bags[DRIVES[0]][0], *POSES, "-o", site, "--method", method)
@@ -95,9 +98,9 @@ def _bag(work: Path, sensor: str, metres: int, number: int) -> Path:
 
 
 def _row(words: list[Any], label: str, cores: int, recorded: float = 0.0) -> tuple[Any, ...]:
-    """Return the quicker of two runs, if they are short: the first may wait for the disk."""
+    """Return the quicker of two runs: the first may wait for the disk."""
     seconds, peak_mb = _timed(cores, *words)
-    if seconds < 10 and words[0] not in ("benchmark", "train"):  # those would resume
+    if words[0] not in ("benchmark", "train"):  # those would resume
         seconds, peak_mb = min((seconds, peak_mb), _timed(cores, *words))
     return f"`{words[0]}`", label, cores, seconds, recorded / seconds or "", round(peak_mb), ""
 

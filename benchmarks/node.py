@@ -8,7 +8,7 @@ import numpy as np
 from hetpr_ros.clouds.transforms import separation
 from hetpr_ros.evaluation.protocol import WRONG_DEGREES, WRONG_METRES
 from hetpr_ros.ros.player import matrix_of
-from hetpr_ros.settings import METHODS, Settings
+from hetpr_ros.settings import LEARNED, METHODS, Settings
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.sensors import SENSORS
 
@@ -26,20 +26,21 @@ def run(options: Namespace) -> Rows:
     world, site = long_town(options.work, 10, "ouster")
     cases = [(METHODS[0], sensor, source) for sensor in SENSORS for source in ("/odom", "builtin")]
     cases += [
-        (method, "ouster", "/odom") for method in METHODS[1:] if method != "std"
-    ]  # STD needs its own map
+        (method, "ouster", "/odom") for method in (*METHODS[1:], *([LEARNED] if options.weights else []))
+    ]
     for method, sensor, source in cases:
         drive = Drive(world, sensor, 2)
         robot = Robot(drive, [frame for leg in LEGS for frame in leg])
         messages, launched = list(robot.messages(len(robot.scans))), time.monotonic()
-        with started({"map": site.path, "odometry": source, "method": method}) as player:
+        weights = {"weights": options.weights} if method == LEARNED else {}
+        with started({"map": site.path, "odometry": source, "method": method, **weights}) as player:
             ready, cpu = time.monotonic(), cpu_seconds(player)
             player.play(messages)
             cores = (cpu_seconds(player) - cpu) / (time.monotonic() - ready)
         errors = {s: separation(matrix_of(m), robot.truth(s)) for s, m in player.poses.items()}
         right = [s for s, error in errors.items() if error[0] <= WRONG_METRES and error[1] <= WRONG_DEGREES]
         numbers = np.array([robot.number(stamp) for stamp in right])
-        window_full = player.sent["/points"][Settings().frames(drive.sensor.livox) - 1]
+        window_full = player.sent["/points"][Settings(method=method).frames(drive.sensor.livox) - 1]
         # A frame is a metre.
         again = [min(numbers[numbers >= at] - at + 1, default=np.inf) for at in (40, 80)]
         yield (

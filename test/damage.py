@@ -5,7 +5,6 @@ Usage: damage.py KIND CASES FOLDER. Prints how the truncations and the bit flips
 
 import json
 import resource
-import shutil
 import sys
 import time
 from collections import Counter
@@ -14,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from file_formats import layout, point_cloud
 
-from hetpr_ros import HetprError, Recognizer, Scan, Settings
+from hetpr_ros import HetprError, Map, Recognizer, Scan, Settings, Trajectory, build_map
 from hetpr_ros.clouds.aggregation import aggregate
 from hetpr_ros.simulation.recording import scan_messages
 from hetpr_ros.sources.messages import LIVOX_POINT, POINT_CLOUD, decode_scan
@@ -25,9 +24,11 @@ RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))[-1]
 
 def map_reader(folder, sidecar):
     """Return a file's bytes, and a function that answers a query with other bytes in their place."""
-    path = Path(shutil.copy(RELEASED, folder))
-    # The map has descriptors for the first settings, and those for the second are kept beside it.
-    settings = Settings(max_range=35) if sidecar else Settings(method="scan_context", max_range=35, voxel=0.3)
+    sample, own = Map(RELEASED), Settings(method="scan_context", max_range=35, voxel=0.3)
+    scans = map(Scan.from_array, sample.stored_clouds(), sample.stamps_ns)
+    poses = Trajectory.from_matrices(sample.stamps_ns, sample.poses)
+    path = build_map(scans, poses, folder / "site.hetpr", own).path
+    settings = Settings(max_range=35) if sidecar else own  # descriptors for others are kept beside the map
     points = Recognizer(path, settings).map.cloud(1, Settings())[::2]
     [target] = folder.glob("*.index" if sidecar else "*.hetpr*")
 

@@ -76,7 +76,8 @@ class Player:
             return
         if not self.wait(publisher.get_subscription_count, START_SECONDS):
             raise HetprError(f"the node did not subscribe to {topic}; check that loopback allows DDS")
-        self.pause(0.5)  # for the node to match this publisher in turn
+        self.wait(lambda: self._listener.count_publishers(f"{self._name}/answer"), START_SECONDS)
+        self.pause(0.5)  # for the node to match this publisher and the listener in turn
 
     def play(self, messages: Iterable[Message], speed: float = 1.0) -> None:
         """Publish messages at the pace of their record times."""

@@ -3,13 +3,14 @@
 import platform
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..kernels import Array
 from .rows import LANES, padded, round_columns, round_rows
 from .sites import AROUND, Pairs
 from .tiles import convolve_blocks
@@ -29,8 +30,13 @@ class Kernel:
     def __init__(self, matrices: Tensor, rounded: bool = False) -> None:
         self._matrices = matrices.detach().contiguous()
         self._tiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
-        rounded = rounded and self._tiled and X86 and matrices.shape[1] > LANES
-        self._rounded = round_columns(self._matrices.numpy()) if rounded else None
+        self._rounded = rounded and X86 and matrices.shape[1] > LANES
+
+    @cached_property
+    def _columns(self) -> tuple[Array, Array]:
+        """The matrices as tiles take them, and the scale of each column."""
+        matrices = self._matrices.numpy()
+        return round_columns(matrices) if self._rounded else (padded(matrices), np.ones_like(matrices[0, 0]))
 
     def apply(
         self,
@@ -56,7 +62,7 @@ class Kernel:
             torch.zeros_like(shift)[None] if shortcut is None else shortcut.view(out.shape),
         )
         rows, *added = (tensor.detach().contiguous().numpy() for tensor in given)
-        values, scales = self._rounded or (padded(self._matrices.numpy()), np.ones(outputs, np.float32))
+        values, scales = self._columns
         work = partial(
             convolve_blocks,
             (round_rows(rows) if self._rounded else rows, values),

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,8 @@ from ..methods.base import Candidate
 REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
 STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS, SOME_POINTS = 1500, 300, 30, 5
-REGISTERED_POINTS = (800, 200)  # of those; each costs GICP several points of the map
 CHECKED_POINTS = 120_000  # of the map, whose share of conflicts stands for that of all
-SAMPLE_VOXEL, TARGET_VOXEL, TARGET_NEIGHBOURS = 0.4, 0.7, 7
-TARGET_REACH, ROUGH_REACH = 0.8, 1.1  # of the map around each point; more where the start is only rough
+SAMPLE_VOXEL = 0.4
 MATCH_DISTANCES = (1.5, 0.6)
 CELL, ROUGH_CELL = 0.35, 0.7
 CONFLICT_HEIGHT, CONFLICT_TOLERANCE, CONFLICT_REACH = 0.6, 0.6, 60.0
@@ -40,11 +39,26 @@ CORRELATION = 25.0
 MAP_ERROR = (0.1, np.radians(0.3))
 
 
+class Effort(NamedTuple):
+    """How much GICP is given: points of the query, and the map around each of them."""
+
+    points: tuple[int, int]  # above the ground, and on it
+    reach: float
+    voxel: float
+    neighbours: int
+
+
+FROM_CLOSE_BY = Effort((800, 200), 0.8, 0.7, 7)
+FROM_AFAR = Effort((STRUCTURE_POINTS, GROUND_POINTS), 1.1, 0.55, 10)
+
+
 class Sample:
     """The points of a query that are registered and counted, in its level frame."""
 
-    def __init__(self, view: View, scale: float, heights: Array | None = None) -> None:
-        self.view = view
+    def __init__(
+        self, view: View, scale: float, heights: Array | None = None, effort: Effort = FROM_CLOSE_BY
+    ) -> None:
+        self.view, self.effort = view, effort
         self.cell = CELL * np.sqrt(scale)
         usable = within_layers(view.points, self.cell)
         raised = (view.heights if heights is None else heights) > STRUCTURE_HEIGHT
@@ -58,10 +72,7 @@ class Sample:
         self.structure = above[(np.abs(normals[:, 2]) < 0.9) | (flatness < 0.5)]
         self.points = np.concatenate([above, ground])
         self.registered = np.concatenate(
-            [
-                thin(part, voxel, most)[0]
-                for part, most in zip((above, ground), REGISTERED_POINTS, strict=True)
-            ]
+            [thin(part, voxel, most)[0] for part, most in zip((above, ground), effort.points, strict=True)]
         )
         self.sight = Sight(view.points, float(view.T_level_sensor[2, 3]))
 
@@ -113,11 +124,11 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
         start = start @ T_start_better
         move(inverse(T_start_better), surfaces)
     distances = [distance * site.scale for distance in MATCH_DISTANCES]
-    reach = ROUGH_REACH if slack else TARGET_REACH
-    target = near(surfaces, sample.registered, reach * site.scale, TARGET_VOXEL * site.scale)
-    if len(target) <= TARGET_NEIGHBOURS:
+    _, reach, voxel, neighbours = sample.effort
+    target = near(surfaces, sample.registered, reach * site.scale, voxel * site.scale)
+    if len(target) <= neighbours:
         return None
-    T_start_level, information, _ = register(sample.prepared, Prepared(target, TARGET_NEIGHBOURS), distances)
+    T_start_level, information, _ = register(sample.prepared, Prepared(target, neighbours), distances)
     if not np.isfinite(T_start_level).all() or np.linalg.norm(T_start_level[:3, 3]) > REACH:
         return None
     move(inverse(T_start_level), surfaces)

@@ -10,7 +10,7 @@ from ..kernels import Array
 from ..maps.place_map import Map
 from ..methods.base import Candidate, Method
 from ..settings import VerificationSettings
-from .fitting import Fit, Sample, agreement_of_part, fit, overlap_elsewhere
+from .fitting import FROM_AFAR, FROM_CLOSE_BY, Fit, Sample, agreement_of_part, fit, overlap_elsewhere
 
 NO_STRUCTURE = "no match: too little structure in view"
 LOW_OVERLAP = "no match: low overlap with the map"
@@ -57,7 +57,7 @@ def verify(
         if method.slack and any(_leads_to(candidate, view, earlier, method.slack) for earlier in fits):
             continue
         if id(view) not in samples:
-            samples[id(view)] = Sample(view, site.scale)
+            samples[id(view)] = Sample(view, site.scale, effort=FROM_AFAR if method.slack else FROM_CLOSE_BY)
         sample = samples[id(view)]
         leading = max((earlier.agreement for earlier in fits), default=0.0)
         needed = leading - (rules.min_margin + NO_RIVAL) / site.scale

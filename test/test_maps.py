@@ -172,3 +172,14 @@ def test_a_drive_with_too_many_places_is_refused_unread():
     check_drive(poses, 10**6, spacing=5)
     with pytest.raises(HetprError, match="900,000 places"):
         check_drive(poses, 10**6, spacing=1)
+
+
+@pytest.mark.parametrize(("covered", "indoors"), [(24, False), (40, True)])
+def test_hedges_under_trees_are_not_indoors_if_many_places_see_the_sky(tmp_path, covered, indoors):
+    x, y = np.mgrid[0:40:0.25, 0:20:0.25].reshape(2, -1)
+    ground = np.column_stack([x, y, 0 * x])
+    hedges = [ground[y % 5 == 0] + [0, 0, z] for z in np.arange(0.25, 2, 0.25)]
+    crowns = ground[(x < covered) & (y % 2 < 0.9)]
+    crowns[:, 2] = np.random.default_rng(0).uniform(3, 6, len(crowns))
+    site = build_map_from_cloud(np.concatenate([ground, *hedges, crowns]), tmp_path / "garden.hetpr")
+    assert (site.scale < 1) == indoors

@@ -16,7 +16,7 @@ SURVEYED_PLACES = 32
 BEARINGS = 72
 INDOOR_CLEARANCE, INDOOR_SCALE = 4.0, 0.5
 HEAD_HEIGHT, ROOF_GRID = 2.0, np.arange(-5, 6)
-SOME_ROOF, FULL_ROOF = 0.23, 0.7  # shares; a narrow LiDAR maps little of a ceiling
+OPEN_SKY, SOME_ROOF, FULL_ROOF = 0.15, 0.23, 0.7  # shares; a narrow LiDAR maps little of a ceiling
 
 
 def find_up(site: Map, settings: Settings) -> Array:
@@ -48,7 +48,10 @@ def find_scale(site: Map, settings: Settings) -> float:
         return np.percentile(nearest, 25), np.mean(overhead > 0)
 
     clearances, roofs = zip(*in_order(room, _sample(site)), strict=True)
-    needed = SOME_ROOF if np.median(clearances) < INDOOR_CLEARANCE else FULL_ROOF
+    closed_in = np.median(clearances) < INDOOR_CLEARANCE
+    if site.stamp_of(0) is None:  # with no path to follow, places are also among hedges and under trees
+        closed_in &= np.percentile(roofs, 25) > OPEN_SKY
+    needed = SOME_ROOF if closed_in else FULL_ROOF
     return INDOOR_SCALE if np.median(roofs) > needed else 1.0
 
 

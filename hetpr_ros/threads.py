@@ -12,7 +12,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 Submit = Callable[[Callable[[], Any], Callable[[Any], None]], None]
 MOST_THREADS = 4  # beyond this, they mostly wait for the interpreter
-AHEAD = 4  # pieces of work per thread
 
 
 def cores() -> int:
@@ -22,8 +21,11 @@ def cores() -> int:
 
 
 @contextmanager
-def pipeline() -> Iterator[Submit]:
-    """Yield `submit(work, then)`. Work runs on any core; each `then` gets its result here, in order."""
+def pipeline(ahead: int = 4) -> Iterator[Submit]:
+    """Yield `submit(work, then)`. Work runs on any core; each `then` gets its result here, in order.
+
+    Up to `ahead` pieces of work per core are held.
+    """
     if (threads := cores()) == 1:
         yield lambda work, then: then(work())
         return
@@ -31,11 +33,11 @@ def pipeline() -> Iterator[Submit]:
 
     def submit(work: Callable[[], Any], then: Callable[[Any], None]) -> None:
         pending.append((pool.submit(work), then))
-        while pending and (pending[0][0].done() or len(pending) > AHEAD * threads):
+        while pending and (pending[0][0].done() or len(pending) > ahead * threads):
             future, then = pending.popleft()
             then(future.result())
 
-    with ThreadPoolExecutor(threads) as pool:
+    with ThreadPoolExecutor(threads + 1) as pool:  # the spare one works while another waits
         yield submit
         for future, then in pending:
             then(future.result())

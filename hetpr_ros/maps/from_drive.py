@@ -23,6 +23,7 @@ from .writing import Draft, check_drive, fused_voxel, new_map
 PATCH_LENGTH = 40.0  # metres of path whose frames are fused into one patch
 BETWEEN_DRIVES = 3 * STRETCH  # counted as path, so that no place draws on another drive's patches
 PENDING_POINTS = 2_000_000
+FRAMES_AHEAD = 16  # enough to keep the other cores busy while a patch is fused and packed
 
 
 def build_map(
@@ -71,7 +72,7 @@ def growing_maps(
             for places in maps:
                 places.add(scan, poses, submit)
 
-        with pipeline() as submit:
+        with pipeline(FRAMES_AHEAD) as submit:
             yield add
         patches.flush()
         for places in maps:

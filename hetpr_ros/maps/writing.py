@@ -55,9 +55,11 @@ def fused_voxel(settings: Settings) -> float:
 class Draft:
     """A map being written."""
 
-    def __init__(self, writer: Writer, step: float, onto: Map | None) -> None:
+    def __init__(self, writer: Writer, settings: Settings, onto: Map | None) -> None:
+        step = STORED_STEP * settings.voxel
         self.header: dict[str, Any] = {}
-        self.clouds = CloudWriter(writer, "places", step)
+        # STD's key points are so fragile that rounding its clouds costs it recall.
+        self.clouds = CloudWriter(writer, "places", 0.0 if settings.counted else step)
         self._writer, self._onto = writer, onto
         self._patches = CloudWriter(writer, "patches", step)
         self._bounds: list[list[float]] = []
@@ -96,7 +98,7 @@ def new_map(path: Path, settings: Settings, onto: Map | None = None) -> Iterator
     method.equip(onto.reader.series(f"{method.name}/") if onto else {})  # fail now, if weights are lacking
     with atomic_write(path) as file:
         writer = Writer(file)
-        draft = Draft(writer, STORED_STEP * settings.voxel, onto)
+        draft = Draft(writer, settings, onto)
         yield draft
         header = {"id": uuid.uuid4().hex, "settings": settings.flat(), **draft.header}
         writer.finish(header)

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -46,7 +47,8 @@ def running(pid):
 def test_copies_end_quietly_with_their_command(site, bags, interrupted):
     command = [sys.executable, "-um", "hetpr_ros", "locate", site.path, bags / "query", "--odometry", "none"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen(command, **pipes, start_new_session=True) as process:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits ignoring it
+    with subprocess.Popen(command, **pipes, start_new_session=True, preexec_fn=heed) as process:
         process.stdout.readline()
         copies = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
         if interrupted:

@@ -9,6 +9,8 @@ import numba
 from numba.core import event
 from numpy.typing import NDArray
 
+from .kernel_cache import KernelCache
+
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,7 +23,7 @@ def kernel(function: Function) -> Function:
     compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
     # Numba caches beside the source, or else in the user's cache folder. A container may allow neither.
     with suppress(RuntimeError):
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)
     return cast(Function, compiled)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import hetpr_ros
 
 LAYERS = [
+    {"kernel_cache"},
     {"errors", "kernels", "progress", "threads"},
     {"declarations", "processes", "yaml_files"},
     {"files", "settings", "startup"},

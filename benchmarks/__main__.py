@@ -4,7 +4,7 @@ import argparse
 from importlib import import_module
 from pathlib import Path
 
-from hetpr_ros.startup import reporting_errors, set_up
+from hetpr_ros.support.startup import reporting_errors, set_up
 
 TIMINGS = ("speed", "network", "commands", "large_map", "node")
 PARTS = (*TIMINGS, "soak", "sensor_pairs", "odometry", "off_map", "recordings")

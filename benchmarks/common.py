@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from hetpr_ros.clouds.aggregation import Submap, aggregate
-from hetpr_ros.maps.from_drive import build_map
-from hetpr_ros.maps.place_map import Map
+from hetpr_ros.mapping.from_drive import build_map
+from hetpr_ros.maps.map import Map
+from hetpr_ros.scans.aggregation import Submap, aggregate
 from hetpr_ros.settings import SPARSE_FRAMES, Settings
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.worlds import World, town

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from hetpr_ros.clouds.aggregation import Submap
-from hetpr_ros.clouds.transforms import separation
-from hetpr_ros.kernels import Array
+from hetpr_ros.geometry.transforms import separation
 from hetpr_ros.recognizer import Recognizer
+from hetpr_ros.scans.aggregation import Submap
 from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.support.kernels import Array
 
 from .common import Rows, long_town, one_core, submaps
 

@@ -12,15 +12,15 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from hetpr_ros.clouds.voxels import downsample
-from hetpr_ros.kernels import Array
-from hetpr_ros.network import convolution
-from hetpr_ros.network.backbone import Backbone
-from hetpr_ros.network.convolution import Layer
-from hetpr_ros.network.model import Network
-from hetpr_ros.network.sites import Batch
+from hetpr_ros.geometry.voxels import downsample
+from hetpr_ros.methods.logg3d.network import convolution
+from hetpr_ros.methods.logg3d.network.backbone import Backbone
+from hetpr_ros.methods.logg3d.network.convolution import Layer
+from hetpr_ros.methods.logg3d.network.model import Network
+from hetpr_ros.methods.logg3d.network.sites import Batch
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.worlds import town
+from hetpr_ros.support.kernels import Array
 
 from .common import SEED, Rows, median_ms, one_core, shared_recordings
 

@@ -5,8 +5,8 @@ from argparse import Namespace
 
 import numpy as np
 
-from hetpr_ros.clouds.transforms import separation
 from hetpr_ros.evaluation.protocol import WRONG_DEGREES, WRONG_METRES
+from hetpr_ros.geometry.transforms import separation
 from hetpr_ros.ros.player import matrix_of
 from hetpr_ros.settings import LEARNED, METHODS, Settings
 from hetpr_ros.simulation.drive import Drive

@@ -16,7 +16,7 @@ from itertools import chain
 import numpy as np
 
 from hetpr_ros.errors import HetprError
-from hetpr_ros.kernels import Array
+from hetpr_ros.support.kernels import Array
 
 from .common import median_ms
 

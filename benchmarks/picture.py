@@ -6,13 +6,13 @@ from tempfile import TemporaryDirectory
 
 from matplotlib.figure import Figure
 
-from hetpr_ros.clouds.aggregation import aggregate
-from hetpr_ros.clouds.levelling import View
-from hetpr_ros.clouds.scan import Scan
-from hetpr_ros.clouds.trajectory import Trajectory
-from hetpr_ros.clouds.transforms import inverse, transform
-from hetpr_ros.maps.from_drive import build_map
+from hetpr_ros.geometry.trajectory import Trajectory
+from hetpr_ros.geometry.transforms import inverse, transform
+from hetpr_ros.mapping.from_drive import build_map
 from hetpr_ros.recognizer import Recognizer
+from hetpr_ros.scans.aggregation import aggregate
+from hetpr_ros.scans.scan import Scan
+from hetpr_ros.scene.levelling import View
 
 from .common import shared_recordings
 

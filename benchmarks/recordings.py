@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from hetpr_ros.clouds.scan import Scan
-from hetpr_ros.clouds.trajectory import Trajectory
-from hetpr_ros.clouds.transforms import inverse, rigid, transform
 from hetpr_ros.evaluation.protocol import Evaluation, evaluate
-from hetpr_ros.kernels import Array
-from hetpr_ros.maps.from_cloud import build_map_from_cloud
-from hetpr_ros.maps.from_drive import build_map
-from hetpr_ros.maps.place_map import Map
+from hetpr_ros.geometry.trajectory import Trajectory
+from hetpr_ros.geometry.transforms import inverse, rigid, transform
+from hetpr_ros.mapping.from_cloud import build_map_from_cloud
+from hetpr_ros.mapping.from_drive import build_map
+from hetpr_ros.maps.map import Map
 from hetpr_ros.recognizer import Recognizer
+from hetpr_ros.scans.scan import Scan
 from hetpr_ros.settings import Settings
+from hetpr_ros.support.kernels import Array
 
 from .common import Rows, shared_recordings
 

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from hetpr_ros.clouds.trajectory import Trajectory
-from hetpr_ros.clouds.transforms import inverse
-from hetpr_ros.kernels import Array
+from hetpr_ros.geometry.trajectory import Trajectory
+from hetpr_ros.geometry.transforms import inverse
 from hetpr_ros.ros.player import Player, running_node
 from hetpr_ros.simulation.drive import FIRST_STAMP_NS, Drive
 from hetpr_ros.simulation.recording import pose_messages, scan_messages
 from hetpr_ros.simulation.sensors import SWEEP_NS
-from hetpr_ros.sources.messages import ODOMETRY, POINT_CLOUD, Message
+from hetpr_ros.sources.bags.messages import ODOMETRY, POINT_CLOUD, Message
+from hetpr_ros.support.kernels import Array
 
 POSES_PER_SWEEP = 5
 OFFSETS_NS = np.arange(1, POSES_PER_SWEEP + 1) * (SWEEP_NS // POSES_PER_SWEEP)

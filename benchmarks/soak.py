@@ -10,7 +10,7 @@ import numpy as np
 
 from hetpr_ros.ros.player import Player, loopback_profile
 from hetpr_ros.simulation.drive import Drive
-from hetpr_ros.sources.messages import Message
+from hetpr_ros.sources.bags.messages import Message
 
 from .common import Rows, long_town
 from .robot import Robot, cpu_seconds, resident_mb, started

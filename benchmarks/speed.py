@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hetpr_ros.clouds.aggregation import Submap
-from hetpr_ros.clouds.levelling import View
-from hetpr_ros.clouds.voxels import downsample
-from hetpr_ros.kernels import Array
-from hetpr_ros.maps.place_map import Map
+from hetpr_ros.geometry.voxels import downsample
+from hetpr_ros.maps.map import Map
 from hetpr_ros.methods import create_method
 from hetpr_ros.methods.ring_pp import RingPlusPlus
-from hetpr_ros.progress import progress
 from hetpr_ros.recognizer import Recognizer
+from hetpr_ros.scans.aggregation import Submap
+from hetpr_ros.scene.levelling import View
 from hetpr_ros.settings import Settings
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.sensors import SENSORS
+from hetpr_ros.support.kernels import Array
+from hetpr_ros.support.progress import progress
 
 from .common import Rows, long_town, median_ms, one_core, shared_recordings, submaps
 from .peers import RING_DESCRIBE_PER_OPEN3D, open3d_ms, run_peer

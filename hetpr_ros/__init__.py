@@ -1,32 +1,22 @@
 """Tells a robot where it is in a LiDAR map, even one made with another kind of LiDAR.
 
-The public names load on first use, so that `hetpr --help` does not wait for NumPy and Numba.
+The public names load on first use, so that `hetpr --help` does not wait for NumPy and Numba. Type checkers
+and editors read them from `api`.
 """
 
 from importlib import import_module
-from typing import Any
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
 
-_HOMES = {
-    "Bag": "sources.bags",
-    "HetprError": "errors",
-    "Map": "maps.place_map",
-    "Motions": "sources.motions",
-    "Recognition": "recognizer",
-    "Recognizer": "recognizer",
-    "Region": "clouds.region",
-    "Scan": "clouds.scan",
-    "Settings": "settings",
-    "Trajectory": "clouds.trajectory",
-    "build_map": "maps.from_drive",
-    "build_map_from_cloud": "maps.from_cloud",
-    "extend_map": "extension",
-    "open_scans": "sources.recordings",
-    "read_cloud": "sources.cloud_files",
-}
-__all__ = list(_HOMES)
+if TYPE_CHECKING:
+    from .api import *  # noqa: F403
+else:
 
+    def __getattr__(name: str) -> Any:
+        # Importing a part of the package asks for it here first, which must not load all the others.
+        if find_spec(f"{__name__}.{name}") or not hasattr(api := import_module(f"{__name__}.api"), name):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(api, name)
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    def __dir__() -> list[str]:
+        return sorted(__getattr__("__all__"))

@@ -9,22 +9,22 @@ from pathlib import Path
 
 import numpy as np
 
-from .clouds.aggregation import Submap, aggregate
-from .clouds.levelling import Surfaces, View
-from .clouds.region import Region
-from .clouds.scan import Scan
-from .clouds.trajectory import Trajectory
-from .clouds.transforms import UP, transform
-from .clouds.windows import covered, query_windows
 from .errors import HetprError
-from .kernels import Array
+from .geometry.region import Region
+from .geometry.trajectory import Trajectory
+from .geometry.transforms import UP, transform
 from .maps.indexes import open_index
-from .maps.place_map import Map
+from .maps.map import Map
 from .methods import create_method
 from .methods.base import Candidate
-from .processes import forked
+from .scans.aggregation import Submap, aggregate
+from .scans.scan import Scan
+from .scans.windows import covered, query_windows
+from .scene.levelling import Surfaces, View
 from .settings import LEARNED, QUERY_SPACING, Settings
-from .threads import cores, in_order
+from .support.kernels import Array
+from .support.processes import forked
+from .support.threads import cores, in_order
 from .verification.verdict import NO_STRUCTURE, confirm, verify
 
 RANKED = 5  # places that an answer lists, for recall@5
@@ -59,8 +59,8 @@ class Recognition:
 class Recognizer:
     """Locates clouds in one map with one method. It keeps no state between queries."""
 
-    def __init__(self, site: Map | str | Path, settings: Settings | None = None) -> None:
-        self.map = site if isinstance(site, Map) else Map(site)
+    def __init__(self, lidar_map: Map | str | Path, settings: Settings | None = None) -> None:
+        self.map = lidar_map if isinstance(lidar_map, Map) else Map(lidar_map)
         self.settings = settings or Settings()
         self.method = create_method(self.settings)
         self.method.load(self.map, open_index(self.map, self.method))
@@ -131,7 +131,7 @@ class Recognizer:
         if not len(submap.points):
             return False
         view = View.of(submap.points, Surfaces(submap.points).level_near(self.map.up @ pose[:3, :3]))
-        return confirm(self.map, view, pose, self.settings.verification, submap.witness)
+        return confirm(self.map, view, pose, self.settings.verification, submap.anchor_scan)
 
     def warm_up(self) -> None:
         """Compile or load every kernel that a query needs, by locating one of the map's own places."""
@@ -183,7 +183,7 @@ class Recognizer:
             reason = "" if best.confident else BELOW_THRESHOLD
             return Recognition(stamp_ns, reason, best.score, pose=best.T_map_level @ view.T_level_sensor)
         verdict = verify(
-            self.map, self.method, candidates, self.settings.verification, region, submap.witness
+            self.map, self.method, candidates, self.settings.verification, region, submap.anchor_scan
         )
         if verdict.fit is None:
             return Recognition(stamp_ns, verdict.reason, verdict.score)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .declarations import Group, flatten, setting
 from .errors import HetprError
-from .yaml_files import load_yaml
+from .support.declarations import Group, flatten, setting
+from .support.yaml_files import load_yaml
 
 METHODS = ("bev_search", "scan_context", "std", "ring_pp")  # these work as they are
 LEARNED = "logg3d"  # and this one needs weights
@@ -19,7 +19,9 @@ NODE_ONLY = (
     *("transform_tolerance", "mode", "initialpose", "rate"),
 )
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
-PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN = 5.0, 10.0, 7.5
+PLACE_SPACING = 5.0
+QUERY_SPACING = 10.0
+RIGHT_WITHIN = 7.5
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ import numpy as np
 from file_formats import layout, point_cloud
 
 from hetpr_ros import HetprError, Map, Recognizer, Scan, Settings, Trajectory, build_map
-from hetpr_ros.clouds.aggregation import aggregate
+from hetpr_ros.scans.aggregation import aggregate
 from hetpr_ros.simulation.recording import scan_messages
-from hetpr_ros.sources.messages import LIVOX_POINT, POINT_CLOUD, decode_scan
+from hetpr_ros.sources.bags.messages import LIVOX_POINT, POINT_CLOUD, decode_scan
 
 MEMORY = 2 << 30
 RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))[-1]

@@ -12,7 +12,7 @@ from rosbags.rosbag1 import Writer as Ros1Writer
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 
 from hetpr_ros.simulation.recording import store
-from hetpr_ros.sources.messages import FIELD_TYPES, LIVOX_TYPES, POINT_CLOUD
+from hetpr_ros.sources.bags.messages import FIELD_TYPES, LIVOX_TYPES, POINT_CLOUD
 
 CODES = {kind: code for code, kind in FIELD_TYPES.items()}
 

@@ -2,8 +2,8 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from hetpr_ros import Settings
-from hetpr_ros.clouds.aggregation import moved_points
-from hetpr_ros.clouds.transforms import inverse, rigid, separation
+from hetpr_ros.geometry.transforms import inverse, rigid, separation
+from hetpr_ros.scans.aggregation import moved_points
 
 
 def turned(order, degrees, position=0.0):

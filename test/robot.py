@@ -6,7 +6,7 @@ from heapq import merge
 from helpers import turned
 
 from hetpr_ros import Trajectory
-from hetpr_ros.clouds.transforms import inverse
+from hetpr_ros.geometry.transforms import inverse
 from hetpr_ros.simulation.recording import pose_messages, scan_messages, tf_messages
 
 POSE, STRING = "geometry_msgs/msg/PoseWithCovarianceStamped", "std_msgs/msg/String"

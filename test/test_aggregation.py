@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from hetpr_ros import HetprError, Scan, Settings, Trajectory
-from hetpr_ros.clouds.aggregation import aggregate
-from hetpr_ros.clouds.transforms import planar
-from hetpr_ros.clouds.windows import covered, query_windows
+from hetpr_ros.geometry.transforms import planar
+from hetpr_ros.scans.aggregation import aggregate
+from hetpr_ros.scans.windows import covered, query_windows
 
 PERIOD_NS = 10**8
 DRIVE = Trajectory.from_matrices(np.arange(101) * PERIOD_NS, [planar(0, x) for x in range(101)])

@@ -12,16 +12,16 @@ import pytest
 from rosbags.rosbag1 import Writer
 
 from hetpr_ros import HetprError, Trajectory, open_scans
-from hetpr_ros.benchmark.config import Config, Pair, read_config
-from hetpr_ros.benchmark.run import run_benchmark
+from hetpr_ros.evaluation.matrix.config import Config, Pair, read_config
+from hetpr_ros.evaluation.matrix.run import run_benchmark
 from hetpr_ros.settings import METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.helipr import write_helipr
 from hetpr_ros.simulation.recording import store, write_drive
 from hetpr_ros.simulation.worlds import STEP, bridge, town
+from hetpr_ros.sources.bags.messages import LIVOX_TYPES
 from hetpr_ros.sources.helipr import truth_file
-from hetpr_ros.sources.messages import LIVOX_TYPES
-from hetpr_ros.sources.pose_files import read_poses, write_tum
+from hetpr_ros.sources.poses.pose_files import read_poses, write_tum
 
 SENSORS = ["Velodyne", "Avia"]
 ODD = "=<b>Town01"  # must stay text in a page and in a spreadsheet

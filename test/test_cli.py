@@ -11,7 +11,7 @@ from rosbags.convert import convert
 
 from hetpr_ros import Bag, Map, Trajectory
 from hetpr_ros.simulation.recording import pose_messages, scan_messages, write_bag
-from hetpr_ros.sources.pose_files import write_tum
+from hetpr_ros.sources.poses.pose_files import write_tum
 
 
 def position(row):

@@ -6,10 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
 from hetpr_ros import HetprError, Trajectory
-from hetpr_ros.clouds.neighbours import nearest_neighbours, surface_normals
-from hetpr_ros.clouds.overlay import Overlay
-from hetpr_ros.clouds.registration import near
-from hetpr_ros.clouds.transforms import (
+from hetpr_ros.geometry.neighbours import nearest_neighbours, surface_normals
+from hetpr_ros.geometry.registration import near
+from hetpr_ros.geometry.transforms import (
     bearing,
     inverse,
     nearest_rigid,
@@ -18,8 +17,9 @@ from hetpr_ros.clouds.transforms import (
     transform,
     upright,
 )
-from hetpr_ros.clouds.visibility import Sight, visible
-from hetpr_ros.clouds.voxels import downsample
+from hetpr_ros.geometry.voxels import downsample
+from hetpr_ros.scene.overlay import Overlay
+from hetpr_ros.scene.visibility import Sight, visible
 
 seeds = st.integers(0, 2**32 - 1)
 angles = st.tuples(*[st.floats(-180, 180)] * 3)

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-HEAD = "import numpy as np\nfrom hetpr_ros.kernels import kernel\n"
+HEAD = "import numpy as np\nfrom hetpr_ros.support.kernels import kernel\n"
 PARTS = HEAD + "A = 1\nB = np.array([10])\nC = 100\n@kernel\ndef callee():\n    return 1000 + C\n"
 USER = HEAD + "from . import parts\nfrom .parts import A, callee\n"
 USER += "@kernel\ndef total():\n    return A + parts.B[0] + callee()\n"

@@ -11,11 +11,11 @@ from file_formats import layout, point_cloud, write_cloud, write_matrices
 from helpers import turned
 
 from hetpr_ros import Recognizer, Scan, Settings, Trajectory, build_map, open_scans
-from hetpr_ros.clouds.transforms import inverse, separation
+from hetpr_ros.geometry.transforms import inverse, separation
 from hetpr_ros.simulation.recording import pose_messages, scan_messages, write_bag
-from hetpr_ros.sources.bin_files import LAYOUTS as BIN_LAYOUTS
-from hetpr_ros.sources.messages import LIVOX_POINT, POINT_CLOUD
-from hetpr_ros.sources.pose_files import write_tum
+from hetpr_ros.sources.bags.messages import LIVOX_POINT, POINT_CLOUD
+from hetpr_ros.sources.clouds.bin_files import LAYOUTS as BIN_LAYOUTS
+from hetpr_ros.sources.poses.pose_files import write_tum
 
 FRAMES, SPACING, SWEEP_NS = range(30, 42), 4.5, 10**8
 SETTINGS = Settings(aggregate=1)  # or the Livox layouts would stack their frames

@@ -10,13 +10,13 @@ from helpers import assert_found, write_pcd
 torch = pytest.importorskip("torch", reason="PyTorch is an optional extra")
 
 from hetpr_ros import HetprError, Recognizer, Region, Settings, build_map, extend_map
-from hetpr_ros.benchmark.config import read_config
-from hetpr_ros.benchmark.run import run_benchmark
-from hetpr_ros.clouds.levelling import View
-from hetpr_ros.clouds.transforms import planar, separation, transform
+from hetpr_ros.evaluation.matrix.config import read_config
+from hetpr_ros.evaluation.matrix.run import run_benchmark
+from hetpr_ros.geometry.transforms import planar, separation, transform
+from hetpr_ros.methods.logg3d.network.inputs import InputSettings
+from hetpr_ros.methods.logg3d.network.model import Network
 from hetpr_ros.methods.scan_context import turn_between
-from hetpr_ros.network.inputs import InputSettings
-from hetpr_ros.network.model import Network
+from hetpr_ros.scene.levelling import View
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.helipr import write_helipr
 

@@ -20,11 +20,11 @@ from hetpr_ros import (
     build_map_from_cloud,
     read_cloud,
 )
-from hetpr_ros.clouds.aggregation import Submap, aggregate
-from hetpr_ros.clouds.transforms import planar, transform
+from hetpr_ros.geometry.transforms import planar, transform
+from hetpr_ros.mapping.writing import check_drive
 from hetpr_ros.maps.container import MAGIC, Reader, Writer
 from hetpr_ros.maps.packing import CloudReader, CloudWriter
-from hetpr_ros.maps.writing import check_drive
+from hetpr_ros.scans.aggregation import Submap, aggregate
 from hetpr_ros.settings import METHODS
 
 RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from hetpr_ros import HetprError, Scan
 from hetpr_ros.simulation.recording import scan_messages, store
-from hetpr_ros.sources.messages import LIVOX_POINT, LIVOX_TYPES, POINT_CLOUD, decode_scan
+from hetpr_ros.sources.bags.messages import LIVOX_POINT, LIVOX_TYPES, POINT_CLOUD, decode_scan
 
 STAMP_NS = 1_700_000_000_123_456_789
 

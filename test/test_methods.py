@@ -3,10 +3,10 @@ import pytest
 from helpers import still_cloud
 
 from hetpr_ros import Recognizer, Region, Settings
-from hetpr_ros.clouds.aggregation import Submap
-from hetpr_ros.clouds.levelling import View
-from hetpr_ros.clouds.transforms import inverse, planar, separation, transform
-from hetpr_ros.clouds.voxels import downsample
+from hetpr_ros.geometry.transforms import inverse, planar, separation, transform
+from hetpr_ros.geometry.voxels import downsample
+from hetpr_ros.scans.aggregation import Submap
+from hetpr_ros.scene.levelling import View
 from hetpr_ros.settings import METHODS
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from robot import T_BASE_SENSOR, base_odometry, kidnapped, mounting
 
 from hetpr_ros import HetprError, Map, Recognizer, Trajectory, build_map, extend_map, open_scans
-from hetpr_ros.clouds.trajectory import Frames, to_rows
-from hetpr_ros.clouds.transforms import inverse, separation
+from hetpr_ros.geometry.trajectory import Frames, to_rows
+from hetpr_ros.geometry.transforms import inverse, separation
 from hetpr_ros.motion.frame_tree import FrameTree
 from hetpr_ros.motion.scan_odometry import scan_odometry
 from hetpr_ros.simulation.drive import Drive

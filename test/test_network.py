@@ -10,12 +10,12 @@ torch = pytest.importorskip("torch", reason="PyTorch is an optional extra")
 from torch.nn import functional
 
 from hetpr_ros import HetprError
-from hetpr_ros.network.backbone import Bridge
-from hetpr_ros.network.convolution import Kernel, convolve
-from hetpr_ros.network.inputs import InputSettings, prepare
-from hetpr_ros.network.model import Network, load_network
-from hetpr_ros.network.pooling import pool
-from hetpr_ros.network.sites import Batch
+from hetpr_ros.methods.logg3d.network.backbone import Bridge
+from hetpr_ros.methods.logg3d.network.convolution import Kernel, convolve
+from hetpr_ros.methods.logg3d.network.inputs import InputSettings, prepare
+from hetpr_ros.methods.logg3d.network.model import Network, load_network
+from hetpr_ros.methods.logg3d.network.pooling import pool
+from hetpr_ros.methods.logg3d.network.sites import Batch
 
 SIDE = 12
 
@@ -286,7 +286,7 @@ class Marker:
 
 
 def test_the_importer_loads_nothing_but_the_right_tensors(tmp_path):
-    from hetpr_ros.network.importer import import_checkpoint
+    from hetpr_ros.methods.logg3d.network.importer import import_checkpoint
 
     name, file = "spvcnn.up2.1.0.net.3.kernel", tmp_path / "released.pth"
     contents = {

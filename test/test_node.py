@@ -15,7 +15,7 @@ from robot import with_odometry
 from hetpr_ros import Recognizer, Scan, Settings
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.recording import scan_messages
-from hetpr_ros.sources.messages import LIVOX_TYPES, ODOMETRY, POINT_CLOUD
+from hetpr_ros.sources.bags.messages import LIVOX_TYPES, ODOMETRY, POINT_CLOUD
 
 pytest.importorskip("rclpy", reason="the node needs ROS 2, or the wheels of requirements-ros.txt")
 from hetpr_ros.ros.player import keep_on_this_machine, loopback_profile, matrix_of, running_node

@@ -19,11 +19,11 @@ from robot import (
 )
 
 from hetpr_ros import Scan
-from hetpr_ros.clouds.transforms import inverse, separation
+from hetpr_ros.geometry.transforms import inverse, separation
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.recording import pose_messages, tf_messages
-from hetpr_ros.sources.messages import ODOMETRY, POINT_CLOUD, stamp_of
-from hetpr_ros.sources.transforms import TF
+from hetpr_ros.sources.bags.messages import ODOMETRY, POINT_CLOUD, stamp_of
+from hetpr_ros.sources.bags.transforms import TF
 
 pytest.importorskip("rclpy", reason="the node needs ROS 2, or the wheels of requirements-ros.txt")
 from hetpr_ros.ros.player import matrix_of, running_node

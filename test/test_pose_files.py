@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hetpr_ros import HetprError
-from hetpr_ros.clouds.trajectory import to_rows
-from hetpr_ros.clouds.transforms import inverse
+from hetpr_ros.geometry.trajectory import to_rows
+from hetpr_ros.geometry.transforms import inverse
 from hetpr_ros.sources.hints import Hints
-from hetpr_ros.sources.pose_files import read_poses
+from hetpr_ros.sources.poses.pose_files import read_poses
 
 STAMPS = [1_700_000_000_123_456_789 + i * 10**8 for i in range(12)]
 POSES = np.array(

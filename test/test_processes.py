@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from hetpr_ros import HetprError, Recognizer, Region
-from hetpr_ros.processes import forked
-from hetpr_ros.threads import cores
+from hetpr_ros.support.processes import forked
+from hetpr_ros.support.threads import cores
 
 pytestmark = [
     pytest.mark.skipif(sys.platform != "linux" or cores() < 2, reason="copies need Linux and two cores"),

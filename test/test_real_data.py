@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 from hetpr_ros import Recognizer, Scan, Trajectory, build_map, build_map_from_cloud, open_scans, read_cloud
-from hetpr_ros.clouds.transforms import planar, transform
-from hetpr_ros.sources.messages import POINT_CLOUD, decode_scan
+from hetpr_ros.geometry.transforms import planar, transform
+from hetpr_ros.sources.bags.messages import POINT_CLOUD, decode_scan
 
 
 def helipr(path, record_bytes):
@@ -79,7 +79,7 @@ def test_the_scoreboard_and_evaluate_agree_on_real_livox_data(shared, hetpr, tmp
 
     import recordings
 
-    from hetpr_ros.sources.pose_files import write_tum
+    from hetpr_ros.sources.poses.pose_files import write_tum
 
     drive, bags = recordings.drive("avia_courtyard", "query"), tmp_path / "avia_courtyard"
     places, queries = recordings.splits()["avia_courtyard"]["spacing"]

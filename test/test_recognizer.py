@@ -5,7 +5,7 @@ import pytest
 from helpers import assert_found, still_cloud, turned, window
 
 from hetpr_ros import HetprError, Recognizer, Region, Settings, Trajectory, build_map
-from hetpr_ros.clouds.transforms import inverse, planar, separation, transform
+from hetpr_ros.geometry.transforms import inverse, planar, separation, transform
 from hetpr_ros.settings import METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.mesh import box

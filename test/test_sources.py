@@ -16,10 +16,10 @@ from hypothesis import strategies as st
 from hetpr_ros import Bag, HetprError, Map, Scan, Trajectory, open_scans, read_cloud
 from hetpr_ros.cli import build_map, info, locate
 from hetpr_ros.cli.arguments import parser
-from hetpr_ros.clouds.transforms import transform
+from hetpr_ros.geometry.transforms import transform
 from hetpr_ros.simulation.recording import scan_messages
-from hetpr_ros.sources.bin_files import LAYOUTS
-from hetpr_ros.sources.pose_files import write_tum
+from hetpr_ros.sources.clouds.bin_files import LAYOUTS
+from hetpr_ros.sources.poses.pose_files import write_tum
 
 START_NS = 1_700_000_000 * 10**9
 

@@ -7,12 +7,12 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from hetpr_ros import Recognizer, Scan, Settings, build_map
-from hetpr_ros.clouds.aggregation import aggregate
-from hetpr_ros.clouds.transforms import separation
+from hetpr_ros.geometry.transforms import separation
 from hetpr_ros.methods.std.key_points import _strongest_nearby, key_points
 from hetpr_ros.methods.std.planes import fit_planes, moved, plane_icp, plane_overlap
 from hetpr_ros.methods.std.presets import PRESETS
 from hetpr_ros.methods.std.triangles import BUCKETS, Stored, align, bucket_of, find_matches, triangles_of
+from hetpr_ros.scans.aggregation import aggregate
 from hetpr_ros.simulation.drive import Drive
 
 SPINNING = PRESETS["spinning"]

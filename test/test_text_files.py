@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hetpr_ros import HetprError, Settings
 from hetpr_ros.cli.arguments import parser, settings_of
 from hetpr_ros.settings import ScanContextSettings, read_yaml
-from hetpr_ros.sources.pose_files import read_poses
+from hetpr_ros.sources.poses.pose_files import read_poses
 
 
 @pytest.mark.parametrize(

@@ -18,13 +18,13 @@ from safetensors.numpy import load_file
 
 from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.cli import parser, train
-from hetpr_ros.clouds.transforms import planar, transform
-from hetpr_ros.network.model import read_tensors
+from hetpr_ros.geometry.transforms import planar, transform
+from hetpr_ros.methods.logg3d.network.model import read_tensors
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.helipr import write_helipr
 from hetpr_ros.simulation.worlds import town
 from hetpr_ros.sources.helipr import truth_file
-from hetpr_ros.sources.pose_files import read_poses, write_tum
+from hetpr_ros.sources.poses.pose_files import read_poses, write_tum
 from hetpr_ros.training.losses import Matches, local_loss, match_points, quadruplet_loss
 from hetpr_ros.training.recipe import LossSettings, Recipe, TupleSettings, read_recipe
 from hetpr_ros.training.records import CHECKPOINT, FORMAT, WEIGHTS, Epoch, Progress

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 
-from ..startup import reporting_errors, set_up
+from ..support.startup import reporting_errors, set_up
 from .arguments import parser
 
 

@@ -7,11 +7,11 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any, NoReturn
 
-from ..declarations import walk
 from ..errors import HetprError
-from ..files import default_map
 from ..settings import PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, read_yaml
 from ..sources.hints import Hints
+from ..support.declarations import walk
+from ..support.files import default_map
 
 POSES = "POSES"
 

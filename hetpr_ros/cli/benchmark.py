@@ -3,10 +3,10 @@
 import logging
 from argparse import Namespace
 
-from ..benchmark.config import read_config
-from ..benchmark.report import overview, write_report
-from ..benchmark.run import run_benchmark
 from ..errors import HetprError
+from ..evaluation.matrix.config import read_config
+from ..evaluation.matrix.report import overview, write_report
+from ..evaluation.matrix.run import run_benchmark
 from ..maps import indexes
 
 

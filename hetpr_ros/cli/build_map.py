@@ -3,19 +3,19 @@
 from argparse import Namespace
 from pathlib import Path
 
-from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
-from ..extension import extend_map
-from ..maps.from_cloud import build_map_from_cloud
-from ..maps.from_drive import build_map
-from ..maps.place_map import Map
-from ..progress import progress
-from ..sources.cloud_files import read_cloud
+from ..geometry.trajectory import Trajectory
+from ..mapping.from_cloud import build_map_from_cloud
+from ..mapping.from_drive import build_map
+from ..mapping.merge import extend_map
+from ..maps.map import Map
+from ..sources.clouds.cloud_files import read_cloud
+from ..sources.clouds.tiles import find_tiles, may_be_tiles
 from ..sources.hints import Hints
 from ..sources.motions import Motions
-from ..sources.pose_files import read_poses
+from ..sources.poses.pose_files import read_poses
 from ..sources.recordings import Scans, open_scans
-from ..sources.tiles import find_tiles, may_be_tiles
+from ..support.progress import progress
 from .arguments import hints_of, settings_of
 
 
@@ -27,16 +27,17 @@ def run(arguments: Namespace) -> None:
     poses: Trajectory | None
     if arguments.append:
         scans, poses = _drive(arguments, hints)
-        site = extend_map(arguments.output, scans, poses, settings, arguments.spacing, arguments.aligned)
+        lidar_map = extend_map(arguments.output, scans, poses, settings, arguments.spacing, arguments.aligned)
     elif tiles := find_tiles(arguments.source, hints):
         poses = read_poses(Path(arguments.poses), hints) if arguments.poses else None
         clouds = (read_cloud(tile, hints.layout) for tile in progress(tiles, "reading tiles"))
-        site = build_map_from_cloud(clouds, arguments.output, settings, poses, arguments.spacing)
+        lidar_map = build_map_from_cloud(clouds, arguments.output, settings, poses, arguments.spacing)
     else:
         scans, poses = _drive(arguments, hints)
-        site = build_map(scans, poses, arguments.output, settings, arguments.spacing)
+        lidar_map = build_map(scans, poses, arguments.output, settings, arguments.spacing)
     along = f" along {poses.name}" if poses else ""
-    print(f"wrote {site.path}: {len(site)} places{along}, {site.path.stat().st_size / 1e6:.1f} MB")
+    megabytes = lidar_map.path.stat().st_size / 1e6
+    print(f"wrote {lidar_map.path}: {len(lidar_map)} places{along}, {megabytes:.1f} MB")
 
 
 def _drive(arguments: Namespace, hints: Hints) -> tuple[Scans, Trajectory]:

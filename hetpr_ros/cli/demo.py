@@ -11,14 +11,15 @@ from ..evaluation.answers import describe
 from ..evaluation.plots import write_plots
 from ..evaluation.protocol import evaluate
 from ..evaluation.report import summary, write_report
-from ..maps.from_drive import build_map
+from ..mapping.from_drive import build_map
 from ..recognizer import Recognizer
 from ..simulation.drive import Drive
 from ..simulation.recording import write_drive
 from ..simulation.worlds import town
-from ..sources.bags import Bag
+from ..sources.bags.bag import Bag
 
-LENGTH, SEED = 150.0, 0
+LENGTH = 150.0
+SEED = 0
 SHOWN_EVERY_NS = 10**9
 
 

@@ -7,7 +7,7 @@ from importlib import import_module
 from ..evaluation.answers import write_csv
 from ..evaluation.protocol import evaluate
 from ..evaluation.report import FILES, summary, write_report
-from ..maps.place_map import Map
+from ..maps.map import Map
 from ..recognizer import Recognizer
 from ..sources.motions import Motions
 from ..sources.recordings import open_scans
@@ -18,20 +18,20 @@ RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "
 
 
 def run(arguments: Namespace) -> None:
-    settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
+    settings, region, lidar_map = settings_of(arguments), region_of(arguments), Map(arguments.map)
     hints = hints_of(arguments)
     scans = open_scans(arguments.source, arguments.topic, **hints)
     protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)], scans)
     motions = Motions(scans)
     truth, odometry = motions.poses(arguments.truth), motions.odometry(arguments.odometry)
     arguments.output.mkdir(parents=True, exist_ok=True)
-    recognizer = Recognizer(site, settings)
+    recognizer = Recognizer(lidar_map, settings)
     with recognizer.in_processes(), ThreadPoolExecutor(1) as meanwhile:
         plots = meanwhile.submit(import_module, "..evaluation.plots", __package__)  # Matplotlib loads slowly
         evaluation = evaluate(recognizer, scans, truth, odometry, arguments.spacing, arguments.radius, region)
     inputs = {name: getattr(arguments, name) for name in RECORDED} | {"topic": scans.topic}
     inputs |= {name: value for name, value in hints.items() if value}
-    context = {"inputs": inputs, "settings": settings.flat(), "map_settings": site.header["settings"]}
+    context = {"inputs": inputs, "settings": settings.flat(), "map_settings": lidar_map.header["settings"]}
     write_report(arguments.output, evaluation, context)
     if arguments.csv:
         write_csv(arguments.csv, evaluation.answers)

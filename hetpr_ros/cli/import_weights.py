@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from ..errors import HetprError
-from ..network.importer import import_checkpoint
+from ..methods.logg3d.network.importer import import_checkpoint
 
 
 def run(arguments: Namespace) -> None:

@@ -6,20 +6,20 @@ from pathlib import Path
 
 import numpy as np
 
-from ..clouds.scan import Scan
 from ..errors import HetprError
-from ..kernels import Array
 from ..maps.container import is_map
-from ..maps.place_map import Map
+from ..maps.map import Map
+from ..scans.scan import Scan
 from ..settings import Settings
-from ..sources.bags import Bag
-from ..sources.cloud_files import cloud_files, read_scan
+from ..sources.bags.bag import Bag
+from ..sources.bags.messages import CLOUD_TYPES
+from ..sources.clouds.cloud_files import cloud_files, read_scan
+from ..sources.clouds.scan_folders import FolderScans
+from ..sources.clouds.scan_names import scan_folder
+from ..sources.clouds.tiles import find_tiles
 from ..sources.helipr import HeliprScans, sensor_folders
 from ..sources.hints import Hints
-from ..sources.messages import CLOUD_TYPES
-from ..sources.scan_folders import FolderScans
-from ..sources.scan_names import scan_folder
-from ..sources.tiles import find_tiles
+from ..support.kernels import Array
 from .arguments import hints_of
 
 CLOCK_SLACK_NS = 10**9  # between a message's header stamp and when it was recorded
@@ -41,14 +41,14 @@ def run(arguments: Namespace) -> None:
         print(line)
 
 
-def _map(site: Map) -> Iterator[str]:
-    yield f"map, format {site.reader.version}, {site.path.stat().st_size / 1e6:.1f} MB"
-    origin = f"a drive of {site.along[-1]:.0f} m" if site.header["aggregate"] else "one cloud"
-    yield f"{len(site)} places from {origin}"
-    yield _extent(site.positions)
-    tilt = np.degrees(np.arccos(site.up[2].clip(-1, 1)))
-    yield f"z axis {tilt:.0f} degrees from up; {'indoor' if site.scale < 1 else 'outdoor'} scale"
-    defaults, settings = Settings().flat(), site.header["settings"]
+def _map(lidar_map: Map) -> Iterator[str]:
+    yield f"map, format {lidar_map.reader.version}, {lidar_map.path.stat().st_size / 1e6:.1f} MB"
+    origin = f"a drive of {lidar_map.along[-1]:.0f} m" if lidar_map.header["aggregate"] else "one cloud"
+    yield f"{len(lidar_map)} places from {origin}"
+    yield _extent(lidar_map.positions)
+    tilt = np.degrees(np.arccos(lidar_map.up[2].clip(-1, 1)))
+    yield f"z axis {tilt:.0f} degrees from up; {'indoor' if lidar_map.scale < 1 else 'outdoor'} scale"
+    defaults, settings = Settings().flat(), lidar_map.header["settings"]
     changed = [f"{name} {value}" for name, value in settings.items() if value != defaults.get(name)]
     yield f"built with {', '.join(changed) or 'default settings'}"
 

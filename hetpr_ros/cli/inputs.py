@@ -4,9 +4,9 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..clouds.region import Region
 from ..errors import HetprError
-from ..sources.pose_frames import MULRAN_POSES
+from ..geometry.region import Region
+from ..sources.poses.pose_frames import MULRAN_POSES
 from ..sources.recordings import Scans
 
 SEARCH_RADIUS = 50.0

@@ -7,23 +7,23 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from ..clouds.scan import Scan
 from ..errors import HetprError
 from ..evaluation.answers import describe, write_csv
-from ..maps.place_map import Map
+from ..maps.map import Map
 from ..motion import NO_ODOMETRY
-from ..progress import say
 from ..recognizer import Recognition, Recognizer
-from ..sources.cloud_files import cloud_files, read_scan
+from ..scans.scan import Scan
+from ..sources.clouds.cloud_files import cloud_files, read_scan
 from ..sources.hints import Hints
 from ..sources.motions import Motions
 from ..sources.recordings import Scans, open_scans
+from ..support.progress import say
 from .arguments import hints_of, settings_of
 from .inputs import protect_inputs, region_of
 
 
 def run(arguments: Namespace) -> None:
-    settings, region, site = settings_of(arguments), region_of(arguments), Map(arguments.map)
+    settings, region, lidar_map = settings_of(arguments), region_of(arguments), Map(arguments.map)
     scans: Scans | list[Scan]
     if not arguments.source.is_dir() and cloud_files(arguments.source):
         protect_inputs(arguments, [arguments.csv], None)
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
     accepted: Counter[bool] = Counter()
 
     def announced() -> Iterator[Recognition]:
-        recognizer = Recognizer(site, settings)
+        recognizer = Recognizer(lidar_map, settings)
         with recognizer.in_processes() if len(scans) > 1 else nullcontext():
             for answer in recognizer.replay(scans, odometry, arguments.spacing, region):
                 say(describe(answer))

@@ -7,11 +7,11 @@ from contextlib import nullcontext
 from itertools import chain, product
 from pathlib import Path
 
-from ..benchmark.config import Config
-from ..benchmark.inputs import Input, checked_input, digest, find_inputs
-from ..benchmark.run import claimed
 from ..errors import HetprError
-from ..progress import hide_bars, progress
+from ..evaluation.matrix.config import Config
+from ..evaluation.matrix.inputs import Input, checked_input, digest, find_inputs
+from ..evaluation.matrix.run import claimed
+from ..support.progress import hide_bars, progress
 from ..training.clouds import Clouds, Recording, write_clouds
 from ..training.recipe import Dataset, Recipe, read_recipe
 from ..training.records import WEIGHTS, clear_drafts

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from ..clouds.trajectory import to_rows
-from ..files import atomic_write
+from ..geometry.trajectory import to_rows
 from ..recognizer import Recognition
+from ..support.files import atomic_write
 
 COLUMNS = ("query_stamp_ns", "map_stamp_ns", "score", "accepted", *"xyz", "qx", "qy", "qz", "qw", "reason")
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..kernels import Array
+from ..support.kernels import Array
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from ..files import atomic_write
-from ..kernels import Array
+from ..support.files import atomic_write
+from ..support.kernels import Array
 from .protocol import Evaluation
 from .report import PLOTS, as_text
 

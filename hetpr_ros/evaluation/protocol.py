@@ -7,20 +7,22 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ..clouds.region import Region
-from ..clouds.scan import Scan
-from ..clouds.trajectory import Trajectory
-from ..clouds.transforms import separation
-from ..clouds.windows import covered, query_windows
 from ..errors import HetprError
-from ..kernels import Array
-from ..maps.place_map import Map
+from ..geometry.region import Region
+from ..geometry.trajectory import Trajectory
+from ..geometry.transforms import separation
+from ..maps.map import Map
 from ..recognizer import Recognition, Recognizer
+from ..scans.scan import Scan
+from ..scans.windows import covered, query_windows
 from ..settings import QUERY_SPACING, RIGHT_WITHIN
-from ..threads import in_order
+from ..support.kernels import Array
+from ..support.threads import in_order
 from .metrics import Outcomes
 
-WRONG_METRES, WRONG_DEGREES = 3.0, 10.0  # an accepted pose further off than either is wrong
+# an accepted pose further off than either is wrong
+WRONG_METRES = 3.0
+WRONG_DEGREES = 10.0
 
 
 class Evaluation:
@@ -28,7 +30,7 @@ class Evaluation:
 
     def __init__(
         self,
-        site: Map,
+        lidar_map: Map,
         answers: Sequence[Recognition],
         truth: Trajectory,
         radius: float = RIGHT_WITHIN,
@@ -37,7 +39,7 @@ class Evaluation:
         """A revisit is near the map's route or, if `allowed` is given, near a place that its row marks."""
         if not answers:
             raise HetprError("the recording holds no scans; choose another topic or recording")
-        self.map, self.answers, self.radius = site, answers, radius
+        self.map, self.answers, self.radius = lidar_map, answers, radius
         self._allowed = allowed
         self.true_poses = truth.at([answer.stamp_ns for answer in answers])
         self.accepted = np.array([answer.accepted for answer in answers])

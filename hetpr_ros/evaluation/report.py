@@ -4,11 +4,12 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..files import atomic_write
+from ..support.files import atomic_write
 from .answers import write_csv
 from .protocol import Evaluation
 
-TABLES, PLOTS = ("queries.csv", "results.json"), ("precision_recall.png", "trajectory.png")
+TABLES = ("queries.csv", "results.json")
+PLOTS = ("precision_recall.png", "trajectory.png")
 FILES = (*TABLES, *PLOTS)
 
 

@@ -1,1 +1,1 @@
-"""The map file: its container, its contents and its builders."""
+"""The map file: its container and its contents."""

@@ -14,7 +14,7 @@ from typing import IO, Any, overload
 import numpy as np
 
 from ..errors import HetprError
-from ..kernels import Array
+from ..support.kernels import Array
 
 MAGIC = b"HETPRMAP"
 VERSION = 2

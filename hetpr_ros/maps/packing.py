@@ -6,10 +6,11 @@ from functools import lru_cache
 import numpy as np
 import zstandard
 
-from ..kernels import Array, kernel
+from ..support.kernels import Array, kernel
 from .container import Reader, Writer
 
-_MOST, _MOST_VALUE = 32767, 1023
+_MOST = 32767
+_MOST_VALUE = 1023
 _COLUMN_STEPS = 16  # width of the columns that points are sorted into, so that neighbours follow each other
 _KEPT = 12  # decompressed clouds; a robot asks for the same few again and again
 # Compressed coordinates stand for the middle of their step, so that rounding moves none into another voxel.

@@ -8,14 +8,14 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ..clouds.levelling import View
-from ..kernels import Array
+from ..scene.levelling import View
 from ..settings import Settings
+from ..support.kernels import Array
 
 Index = Mapping[str, Sequence[Array]]
 
 
-class Site(Protocol):
+class MapLike(Protocol):
     """A map, as methods see it. `maps.place_map.Map` documents the members."""
 
     header: dict[str, Any]
@@ -72,19 +72,19 @@ class Method(ABC):
     def recipe(self) -> list[Any]:
         """Return a revision number, raised whenever `build` changes, and the settings that `build` uses."""
 
-    def cloud_recipe(self, site: Site) -> list[Any]:
+    def cloud_recipe(self, lidar_map: MapLike) -> list[Any]:
         """Return the settings that shape the clouds of a map's places."""
         settings = self.settings
         frames = settings.frames(livox=False)
-        more_frames = 0 < site.header["aggregate"] < frames and [frames, settings.anchor]
+        more_frames = 0 < lidar_map.header["aggregate"] < frames and [frames, settings.anchor]
         return [settings.voxel, settings.max_range, settings.levelled, more_frames]
 
     @abstractmethod
-    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
+    def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
         """Yield the index as named arrays. Those with one name form a series."""
 
     @abstractmethod
-    def load(self, site: Site, index: Index) -> None:
+    def load(self, lidar_map: MapLike, index: Index) -> None:
         """Prepare to search an index."""
 
     @abstractmethod

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ..clouds.levelling import View
-from ..clouds.transforms import bearing, planar
-from ..kernels import Array, kernel
+from ..geometry.transforms import bearing, planar
+from ..scene.levelling import View
 from ..settings import ScanContextSettings
-from .base import Candidate, Index, Method, Site, smallest
+from ..support.kernels import Array, kernel
+from .base import Candidate, Index, MapLike, Method, smallest
 
 SHIFT_WINDOW = 0.05  # of a full turn, each way from where the sector keys align
 
@@ -25,10 +25,10 @@ class ScanContext(Method):
         own = self.settings.scan_context
         return [1, own.rings, own.sectors, own.radius, own.height_offset, own.lateral_shift]
 
-    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
+    def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
         shift = self.settings.scan_context.lateral_shift
         contexts, frames = [], []
-        for view, T_map_level in site.views(self.settings):
+        for view, T_map_level in lidar_map.views(self.settings):
             for y in (0.0, -shift, shift) if shift else (0.0,):
                 contexts.append(self.describe(view, y))
                 frames.append(T_map_level @ planar(0.0, y=y))
@@ -39,11 +39,11 @@ class ScanContext(Method):
         yield "columns", _unit_columns(stack)
         yield "seen", stack.any(axis=1).astype(np.float32)
 
-    def load(self, site: Site, index: Index) -> None:
+    def load(self, lidar_map: MapLike, index: Index) -> None:
         self._frames, self._ring_keys, self._sector_keys, self._columns, self._seen = (
             index[name][0] for name in ("frames", "ring_keys", "sector_keys", "columns", "seen")
         )
-        self._copies = len(self._frames) // len(site.positions)
+        self._copies = len(self._frames) // len(lidar_map.positions)
         self._key_norms = np.square(self._ring_keys).sum(axis=0)
         sectors = np.arange(self.settings.scan_context.sectors)
         # Row s: the query's column that each of a candidate's columns meets when shifted by s.

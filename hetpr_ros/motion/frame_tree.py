@@ -6,8 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..clouds.trajectory import Frames, Trajectory
-from ..kernels import Array
+from ..geometry.trajectory import Frames, Trajectory
+from ..support.kernels import Array
 
 Span = tuple[int, int]  # first and last stamp
 ALWAYS: Span = (-(2**62), 2**62)

@@ -6,33 +6,41 @@ from collections.abc import Iterable
 import numpy as np
 import scipy
 
-from ..clouds.aggregation import deskew
-from ..clouds.registration import Prepared, Registration, register
-from ..clouds.scan import Scan
-from ..clouds.trajectory import Trajectory
-from ..clouds.transforms import inverse, nearest_rigid, planar, rigid, separation, transform
-from ..clouds.voxels import downsample, thin
 from ..errors import HetprError
-from ..kernels import Array
-from ..progress import progress
+from ..geometry.registration import Prepared, Registration, register
+from ..geometry.trajectory import Trajectory
+from ..geometry.transforms import inverse, nearest_rigid, planar, rigid, separation, transform
+from ..geometry.voxels import downsample, thin
+from ..scans.aggregation import deskew
+from ..scans.scan import Scan
+from ..support.kernels import Array
+from ..support.progress import progress
 
 NAME = "the built-in odometry"
-RAW_POINTS, SOURCE_POINTS, LEAST_POINTS = 16_000, 1500, 50
-FINEST_VOXEL, REACH = 0.1, 100.0
+RAW_POINTS = 16_000
+SOURCE_POINTS = 1500
+LEAST_POINTS = 50
+FINEST_VOXEL = 0.1
+REACH = 100.0
 # Lengths from here on are in voxels, whose size follows the scene.
-MATCH_DISTANCES, TARGET_VOXEL = (2.0, 0.7), 0.7
-KEYFRAMES, KEYFRAME_STEP, KEYFRAME_DEGREES = 4, 2.5, 6.0
-# Where the pace is unknown or has changed, registration also starts from these turns and steps in metres.
+MATCH_DISTANCES = (2.0, 0.7)
+TARGET_VOXEL = 0.7
+KEYFRAMES = 4
+KEYFRAME_STEP = 2.5
+KEYFRAME_DEGREES = 6.0
+# Where the velocity is unknown or has changed, registration also starts from these turns and steps in metres.
 GUESSES = [planar(0), planar(0.25), planar(-0.25), planar(0, 3.0)]
 GUESSES += [planar(0, x, y) for x, y in ((1.5, 0), (-1.5, 0), (0, 1.5), (0, -1.5))]
-USUAL_FIT, LOST_FIT = 0.8, 0.45  # shares of the previous scan's fit
+# shares of the previous scan's fit
+USUAL_FIT = 0.8
+LOST_FIT = 0.45
 PINNED = 1.0  # information per point; a slide along a wall has 0.5, and one into it 500
 LEAP = planar(0, 1000)  # marks a lost track, so that no frames are merged across it
-LONGEST_GAP_NS = 2 * 10**9  # the pace is not carried across a longer one
+LONGEST_GAP_NS = 2 * 10**9  # the velocity is not carried across a longer one
 
 
 class ScanOdometry:
-    """Follows a stream of scans. Poses are estimated at mid-sweep, where a wrong pace biases them least."""
+    """Follows a stream of scans. Poses are estimated at mid-sweep, where a wrong velocity harms least."""
 
     def __init__(self, kept: int | None = None) -> None:
         self.lost_ns: int | None = None  # when the track was first lost
@@ -40,7 +48,7 @@ class ScanOdometry:
         self._keyframes: deque[tuple[Array, Array]] = deque(maxlen=KEYFRAMES)
         self._newest_ns: int | None = None
         self._target: Prepared | None = None
-        self._pace: Array | None = None  # rotation vector and translation, per second
+        self._velocity: Array | None = None  # rotation vector and translation, per second
         self._voxel, self._fit = FINEST_VOXEL, 0.0
 
     def trajectory(self, since_ns: float = -np.inf) -> Trajectory | None:
@@ -60,7 +68,7 @@ class ScanOdometry:
         if stamp_ns <= last_ns:
             return
         if stamp_ns - last_ns > LONGEST_GAP_NS:
-            self._pace = None
+            self._velocity = None
         elapsed, offsets = (stamp_ns - last_ns) / 1e9, None if seconds is None else seconds - middle
         cloud = self._sample(points, offsets)
         if len(cloud) < LEAST_POINTS:
@@ -70,10 +78,10 @@ class ScanOdometry:
             if self._target:
                 self.lost_ns = self.lost_ns or scan.stamp_ns
             self._keyframes.clear()
-            pose, self._pace, self._fit = (LEAP @ last if self._target else last), None, 0.0
+            pose, self._velocity, self._fit = (LEAP @ last if self._target else last), None, 0.0
         else:
-            step, started = inverse(last) @ pose, self._pace is None
-            self._pace = (
+            step, started = inverse(last) @ pose, self._velocity is None
+            self._velocity = (
                 np.append(scipy.spatial.transform.Rotation.from_matrix(step[:3, :3]).as_rotvec(), step[:3, 3])
                 / elapsed
             )
@@ -85,7 +93,7 @@ class ScanOdometry:
             self._add_keyframe(pose, self._straightened(points, offsets))
 
     def _advance(self, seconds: float) -> Array:
-        twist = np.zeros(6) if self._pace is None else self._pace * seconds
+        twist = np.zeros(6) if self._velocity is None else self._velocity * seconds
         return rigid(scipy.spatial.transform.Rotation.from_rotvec(twist[:3]).as_matrix(), twist[3:])
 
     def _straightened(self, points: Array, offsets: Array | None) -> Array:
@@ -106,14 +114,14 @@ class ScanOdometry:
         start, tried = inverse(T_odom_target) @ predicted, []
         for guess in GUESSES:
             tried.append(register(source, self._target, distances, start @ guess))
-            if self._pace is not None and tried[0].matched > USUAL_FIT * self._fit:
+            if self._velocity is not None and tried[0].matched > USUAL_FIT * self._fit:
                 break
         best = max(tried, key=lambda result: result.matched)
         if not best.matched > LOST_FIT * self._fit:
             return None
         self._fit = best.matched
         pose = best.pose
-        if self._pace is not None:
+        if self._velocity is not None:
             pose = _coasting(best, start, source.cloud.size())
         return nearest_rigid(T_odom_target @ pose)
 
@@ -126,8 +134,8 @@ class ScanOdometry:
 
 def _coasting(found: Registration, predicted: Array, points: int) -> Array:
     """Return a registered pose, moved to the predicted one along directions that no surface pins."""
-    firmness, axes = np.linalg.eigh(found.information[3:, 3:] / points)
-    free = axes[:, firmness < PINNED]
+    eigenvalues, axes = np.linalg.eigh(found.information[3:, 3:] / points)
+    free = axes[:, eigenvalues < PINNED]
     return found.pose @ rigid(np.eye(3), free @ free.T @ (inverse(found.pose) @ predicted)[:3, 3])
 
 

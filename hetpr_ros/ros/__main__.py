@@ -2,7 +2,7 @@
 
 import signal
 
-from ..startup import reporting_errors, set_up
+from ..support.startup import reporting_errors, set_up
 
 
 def main() -> int:

@@ -11,7 +11,7 @@ from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 
 from ..errors import HetprError
-from ..live.health import SILENCE
+from .health import SILENCE
 from .views import CLOUD_VIEWS
 
 TRANSPORT_REMEDY = "give its driver config/fastdds.xml, as large clouds are lost or held up otherwise"

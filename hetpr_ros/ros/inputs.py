@@ -5,18 +5,19 @@ from importlib.util import find_spec
 import numpy as np
 from rclpy.node import Node
 
-from ..clouds.trajectory import valid_rows
 from ..errors import HetprError
-from ..live.feed import Feed
-from ..live.health import Health
-from ..live.odometer import Odometer
-from ..live.options import Options
+from ..geometry.trajectory import valid_rows
 from ..motion import FROM_TF
-from ..sources.messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
-from ..sources.transforms import TF, decode_transforms
+from ..sources.bags.messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
+from ..sources.bags.transforms import TF, decode_transforms
+from .feed import Feed
 from .follower import TRANSPORT_REMEDY, Follower
+from .health import Health
+from .odometer import Odometer
+from .options import Options
 
-CLOUD_QUEUE, POSE_QUEUE = 20, 1000
+CLOUD_QUEUE = 20
+POSE_QUEUE = 1000
 DEFAULT_SEGMENT = 512 << 10  # bytes of Fast DDS's shared memory
 LOST_SHARE = 0.2  # of frames, above which the transport is blamed
 

@@ -16,14 +16,14 @@ from rclpy.signals import SignalHandlerOptions
 from std_srvs.srv import Trigger
 
 from ..errors import HetprError, one_line
-from ..live.feed import Feed, Job
-from ..live.health import Health
-from ..live.map_watch import MapWatch
-from ..live.odometer import Odometer
-from ..live.tracker import LOCALISED, Tracker
+from .feed import Feed, Job
+from .health import Health
 from .inputs import Inputs
+from .map_watch import MapWatch
+from .odometer import Odometer
 from .parameters import read_parameters
 from .publishers import Publishers
+from .tracker import LOCALISED, Tracker
 from .views import Views
 
 TICK = 0.25  # seconds between looks at who publishes, at the status and at the map file

@@ -19,9 +19,9 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 
-from ..clouds.trajectory import to_rows
-from ..kernels import Array
-from ..live.tracker import Correction, Located
+from ..geometry.trajectory import to_rows
+from ..support.kernels import Array
+from .tracker import Correction, Located
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 

@@ -19,10 +19,10 @@ from rclpy.qos import QoSProfile, ReliabilityPolicy
 from scipy.spatial.transform import Rotation
 from std_srvs.srv import Trigger
 
-from ..clouds.transforms import rigid
 from ..errors import HetprError
-from ..kernels import Array
-from ..sources.messages import Message, stamp_of
+from ..geometry.transforms import rigid
+from ..sources.bags.messages import Message, stamp_of
+from ..support.kernels import Array
 from .follower import message_class
 from .outputs import LATCHED
 

@@ -8,12 +8,12 @@ from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
 from rclpy.node import Node
 from std_msgs.msg import String
 
-from ..live.health import Health
-from ..live.options import Options
-from ..live.tracker import LOCALISED, Outcome
-from ..sources.transforms import TF
+from ..sources.bags.transforms import TF
 from .follower import message_class
+from .health import Health
+from .options import Options
 from .outputs import LATCHED, header, pose_message, status_message, transform_message
+from .tracker import LOCALISED, Outcome
 
 
 class Publishers:

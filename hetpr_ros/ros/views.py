@@ -5,10 +5,10 @@ from geometry_msgs.msg import PoseArray
 from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 
-from ..clouds.transforms import transform
-from ..live.tracker import Outcome
-from ..maps.place_map import Map
+from ..geometry.transforms import transform
+from ..maps.map import Map
 from .outputs import LATCHED, cloud_message, header, poses
+from .tracker import Outcome
 
 CLOUD_VIEWS = ("map", "aligned")
 MAP_POINTS = 1_000_000
@@ -23,20 +23,20 @@ class Views:
         self._aligned = node.create_publisher(PointCloud2, "~/aligned", 1)
         self._shown: dict[str, str] = {}  # the id of the map that each latched topic holds
 
-    def show_map(self, site: Map) -> None:
-        at, identity = header(0, self._frame), site.header["id"]
+    def show_map(self, lidar_map: Map) -> None:
+        at, identity = header(0, self._frame), lidar_map.header["id"]
         if self._shown.get("map") != identity and self._map.get_subscription_count():
             self._shown["map"] = identity
-            self._map.publish(cloud_message(at, site.overview(MAP_POINTS)))
+            self._map.publish(cloud_message(at, lidar_map.overview(MAP_POINTS)))
         if self._shown.get("places") != identity and self._places.get_subscription_count():
             self._shown["places"] = identity
-            self._places.publish(PoseArray(header=at, poses=poses(site.poses)))
+            self._places.publish(PoseArray(header=at, poses=poses(lidar_map.poses)))
 
-    def show(self, site: Map, outcome: Outcome) -> None:
+    def show(self, lidar_map: Map, outcome: Outcome) -> None:
         at = header(outcome.answer.stamp_ns, self._frame)
         if self._candidates.get_subscription_count():
             self._candidates.publish(
-                PoseArray(header=at, poses=poses(site.poses[list(outcome.answer.ranking)]))
+                PoseArray(header=at, poses=poses(lidar_map.poses[list(outcome.answer.ranking)]))
             )
         if self._aligned.get_subscription_count():
             points = (

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from ..clouds.scan import Scan
-from ..clouds.trajectory import Trajectory
-from ..clouds.transforms import inverse, planar, rigid
+from ..geometry.trajectory import Trajectory
+from ..geometry.transforms import inverse, planar, rigid
+from ..scans.scan import Scan
 from .mesh import RayCaster
 from .sensors import SENSORS, SWEEP_NS
 from .worlds import STEP, World, length_of

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ..files import new_folder
-from ..progress import progress
-from ..sources.bin_files import record_layout
+from ..sources.clouds.bin_files import record_layout
 from ..sources.helipr import scan_folder, truth_file
-from ..sources.pose_files import write_tum
+from ..sources.poses.pose_files import write_tum
+from ..support.files import new_folder
+from ..support.progress import progress
 from .drive import Drive
 
 

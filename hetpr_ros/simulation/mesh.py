@@ -5,9 +5,9 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..clouds.transforms import planar
 from ..errors import HetprError
-from ..kernels import Array
+from ..geometry.transforms import planar
+from ..support.kernels import Array
 
 _CORNERS = np.array(list(product((-0.5, 0.5), (-0.5, 0.5), (0.0, 1.0))))
 _QUADS = np.array([[0, 1, 3, 2], [4, 5, 7, 6], [0, 1, 5, 4], [2, 3, 7, 6], [0, 2, 6, 4], [1, 3, 7, 5]])

@@ -12,12 +12,12 @@ from rosbags.rosbag2 import StoragePlugin, Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
-from ..clouds.scan import Scan
-from ..clouds.trajectory import Trajectory
-from ..files import new_folder
-from ..progress import progress
-from ..sources.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, POINT_CLOUD, Message
-from ..sources.transforms import TF
+from ..geometry.trajectory import Trajectory
+from ..scans.scan import Scan
+from ..sources.bags.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOMETRY, POINT_CLOUD, Message
+from ..sources.bags.transforms import TF
+from ..support.files import new_folder
+from ..support.progress import progress
 from .drive import Drive
 
 LIVOX_DEFINITIONS = {

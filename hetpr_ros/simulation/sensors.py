@@ -6,8 +6,8 @@ from functools import cache, partial
 
 import numpy as np
 
-from ..kernels import Array
-from ..sources.messages import LIVOX_POINT
+from ..sources.bags.messages import LIVOX_POINT
+from ..support.kernels import Array
 
 SWEEP_NS = 100_000_000
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from ..kernels import Array
+from ..support.kernels import Array
 from .mesh import box, foliage, sheet
 
 STEP = 0.5  # metres between the points of a route

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..clouds.scan import Scan
-from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
-from .bin_files import read_records, record_layout
+from ..geometry.trajectory import Trajectory
+from ..scans.scan import Scan
+from .clouds.bin_files import read_records, record_layout
+from .clouds.scan_folders import GROUND_TRUTH
 from .hints import NO_HINTS, Hints
-from .pose_files import read_poses
-from .scan_folders import GROUND_TRUTH
+from .poses.pose_files import read_poses
 
 SENSORS = ("Ouster", "Velodyne", "Avia", "Aeva")
 

@@ -3,15 +3,15 @@
 import logging
 from typing import TYPE_CHECKING
 
-from ..clouds.trajectory import Frames, Trajectory, refuse_world_frame
 from ..errors import HetprError
+from ..geometry.trajectory import Frames, Trajectory, refuse_world_frame
 from ..motion import BUILTIN, FROM_TF, NO_ODOMETRY
 from ..motion.frame_tree import FrameTree
 from ..motion.scan_odometry import scan_odometry
 from .recordings import Scans
 
 if TYPE_CHECKING:
-    from .bags import Bag
+    from .bags.bag import Bag
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +75,6 @@ class Motions:
     def _tree(self, frame: str) -> FrameTree:
         if self._bag is None:
             return FrameTree()
-        from .transforms import read_tree  # with the bag libraries, which other sources do without
+        from .bags.transforms import read_tree  # with the bag libraries, which other sources do without
 
         return read_tree(self._bag, self._scans.topic, Frames(frame, self._frame))

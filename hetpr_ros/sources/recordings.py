@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..clouds.scan import Scan
-from ..clouds.trajectory import Trajectory
 from ..errors import HetprError
-from .cloud_files import cloud_files
+from ..geometry.trajectory import Trajectory
+from ..scans.scan import Scan
+from .clouds.cloud_files import cloud_files
+from .clouds.scan_folders import FolderScans
+from .clouds.scan_names import scan_folder
 from .helipr import HeliprScans, sensor_folders
 from .hints import Hints
-from .scan_folders import FolderScans
-from .scan_names import scan_folder
 
 
 class Scans(Protocol):
@@ -44,6 +44,6 @@ def open_scans(path: str | Path, topic: str | None = None, **hints: Any) -> Scan
         if topic and topic.lower().strip("/") not in str(folder.absolute()).lower():
             raise HetprError(f"{folder} holds the scans of one LiDAR, and has no {topic}; name no topic")
         return FolderScans(folder, said)
-    from .bags import Bag
+    from .bags.bag import Bag
 
     return Bag(path, said).scans(topic)

@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..clouds.aggregation import aggregate
-from ..clouds.levelling import Surfaces, View
-from ..clouds.transforms import UP, inverse
-from ..clouds.windows import covered, query_windows
 from ..errors import HetprError
-from ..files import atomic_write
-from ..kernels import Array
+from ..geometry.transforms import UP, inverse
 from ..maps.container import Reader, Writer
 from ..maps.packing import CloudReader, CloudWriter
-from ..network.inputs import prepare
+from ..methods.logg3d.network.inputs import prepare
+from ..scans.aggregation import aggregate
+from ..scans.windows import covered, query_windows
+from ..scene.levelling import Surfaces, View
 from ..sources.motions import Motions
 from ..sources.recordings import open_scans
+from ..support.files import atomic_write
+from ..support.kernels import Array
 from .recipe import Recipe
 
 LEAST_POINTS = 32

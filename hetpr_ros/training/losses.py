@@ -8,13 +8,16 @@ import torch
 from scipy.spatial import KDTree
 from torch import Tensor
 
-from ..clouds.transforms import transform
-from ..kernels import Array
+from ..geometry.transforms import transform
+from ..support.kernels import Array
 from .recipe import LossSettings
 
-ICP_DISTANCE, ICP_ITERATIONS = 0.2, 200
-MOST_PAIRS, MOST_CANDIDATES = 5192, 2048
-POSITIVE_MARGIN, NEGATIVE_MARGIN = 0.1, 2.0
+ICP_DISTANCE = 0.2
+ICP_ITERATIONS = 200
+MOST_PAIRS = 5192
+MOST_CANDIDATES = 2048
+POSITIVE_MARGIN = 0.1
+NEGATIVE_MARGIN = 2.0
 
 
 class Matches(NamedTuple):

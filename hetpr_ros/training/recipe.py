@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from ..declarations import Group, setting
 from ..errors import HetprError
-from ..network.inputs import InputSettings
+from ..methods.logg3d.network.inputs import InputSettings
 from ..settings import LEARNED, PLACE_SPACING, RIGHT_WITHIN, Settings
-from ..yaml_files import find_yaml, load_yaml, name_list
+from ..support.declarations import Group, setting
+from ..support.yaml_files import find_yaml, load_yaml, name_list
 
 SHIPPED = {"helipr": "train_helipr.yaml", "drive": "train_drive.yaml"}
 # These may change between a run and its continuation, as they shape no step.

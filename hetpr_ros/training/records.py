@@ -9,11 +9,12 @@ import torch
 from matplotlib.figure import Figure
 
 from ..errors import HetprError
-from ..files import atomic_write
-from ..kernels import Array
-from ..network.model import Network, read_tensors, write_tensors
+from ..methods.logg3d.network.model import Network, read_tensors, write_tensors
+from ..support.files import atomic_write
+from ..support.kernels import Array
 
-WEIGHTS, CHECKPOINT = "weights.safetensors", "checkpoint.safetensors"
+WEIGHTS = "weights.safetensors"
+CHECKPOINT = "checkpoint.safetensors"
 FORMAT = "hetpr logg3d checkpoint 1"
 
 

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from torch import distributed
 
 from ..errors import HetprError
-from ..kernels import Array
-from ..network.model import find_device
+from ..methods.logg3d.network.model import find_device
+from ..support.kernels import Array
 
 LONGEST_WAIT = timedelta(hours=24)  # for the others to read their recordings
 

@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..clouds.transforms import inverse
 from ..errors import HetprError
-from ..network.model import DIMENSIONS, Network
-from ..network.sites import Batch
-from ..progress import progress, say
+from ..geometry.transforms import inverse
+from ..methods.logg3d.network.model import DIMENSIONS, Network
+from ..methods.logg3d.network.sites import Batch
+from ..support.progress import progress, say
 from .clouds import Clouds
 from .losses import Matches, local_loss, match_points, quadruplet_loss
 from .recipe import ADJUSTABLE, Recipe

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from ..errors import HetprError
-from ..kernels import Array
+from ..support.kernels import Array
 from .recipe import TupleSettings
 
 ATTEMPTS = 200

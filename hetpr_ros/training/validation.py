@@ -4,9 +4,9 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from ..clouds.windows import Spacing
 from ..errors import HetprError
-from ..kernels import Array
+from ..scans.windows import Spacing
+from ..support.kernels import Array
 from .recipe import Recipe
 
 

@@ -6,27 +6,33 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..clouds.ground import heights_above
-from ..clouds.levelling import View
-from ..clouds.neighbours import surface_normals
-from ..clouds.overlay import Overlay, within_layers
-from ..clouds.registration import Prepared, near, register
-from ..clouds.transforms import inverse, move, planar, transform
-from ..clouds.visibility import Sight
-from ..clouds.voxels import strided, thin
-from ..kernels import Array, kernel
-from ..maps.place_map import Map
+from ..geometry.neighbours import surface_normals
+from ..geometry.registration import Prepared, near, register
+from ..geometry.transforms import inverse, move, planar, transform
+from ..geometry.voxels import strided, thin
+from ..maps.map import Map
 from ..methods.base import Candidate
+from ..scene.ground import heights_above
+from ..scene.levelling import View
+from ..scene.overlay import Overlay, within_layers
+from ..scene.visibility import RangeImage
+from ..support.kernels import Array, kernel
 
 # Lengths are a street's; they shrink with the map's scale.
 REACH = 70.0
 STRUCTURE_HEIGHT = 0.45
-STRUCTURE_POINTS, GROUND_POINTS, LEAST_POINTS, SOME_POINTS = 1500, 300, 30, 5
+STRUCTURE_POINTS = 1500
+GROUND_POINTS = 300
+LEAST_POINTS = 30
+SOME_POINTS = 5
 CHECKED_POINTS = 120_000  # of the map, whose share of conflicts stands for that of all
 SAMPLE_VOXEL = 0.4
 MATCH_DISTANCES = (1.5, 0.6)
-CELL, ROUGH_CELL = 0.35, 0.7
-CONFLICT_HEIGHT, CONFLICT_TOLERANCE, CONFLICT_REACH = 0.6, 0.6, 60.0
+CELL = 0.35
+ROUGH_CELL = 0.7
+CONFLICT_HEIGHT = 0.6
+CONFLICT_TOLERANCE = 0.6
+CONFLICT_REACH = 60.0
 CONFLICT_WEIGHT = 1.5
 STEADY_HITS = 5.0  # a voxel that fewer frames hit weighs less: it may have been traffic
 ROUGH_TURNS = np.radians([0, -3, 3])
@@ -74,7 +80,7 @@ class Sample:
         self.registered = np.concatenate(
             [thin(part, voxel, most)[0] for part, most in zip((above, ground), effort.points, strict=True)]
         )
-        self.sight = Sight(view.points, float(view.T_level_sensor[2, 3]))
+        self.range_image = RangeImage(view.points, float(view.T_level_sensor[2, 3]))
 
     @cached_property
     def prepared(self) -> Prepared | None:
@@ -107,7 +113,9 @@ class Fit:
         return CORRELATION * to_map @ own @ to_map.T + np.diag(np.repeat(MAP_ERROR, 3) ** 2)
 
 
-def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: float = 0.0) -> Fit | None:
+def fit(
+    lidar_map: Map, sample: Sample, candidate: Candidate, slack: float, needed: float = 0.0
+) -> Fit | None:
     """Register a query from a rough pose that may be `slack` metres off.
 
     None if the map is empty there, or if even a lenient overlay shows less overlap than `needed`.
@@ -116,16 +124,18 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
     anchor = candidate.place if candidate.anchor is None else candidate.anchor
     start = candidate.T_map_level
     # Far points must still be over the map at the longest slide, or a repeating bridge would look unique.
-    surfaces = site.surroundings(anchor, start, REACH + max(SLIDES.values()) * sample.cell + slack)
+    surfaces = lidar_map.surroundings(anchor, start, REACH + max(SLIDES.values()) * sample.cell + slack)
     if slack:
-        T_start_better, at_most = _align_roughly(surfaces, sample.structure, ROUGH_CELL * site.scale, slack)
+        T_start_better, at_most = _align_roughly(
+            surfaces, sample.structure, ROUGH_CELL * lidar_map.scale, slack
+        )
         if at_most < needed:
             return None
         start = start @ T_start_better
         move(inverse(T_start_better), surfaces)
-    distances = [distance * site.scale for distance in MATCH_DISTANCES]
+    distances = [distance * lidar_map.scale for distance in MATCH_DISTANCES]
     _, reach, voxel, neighbours = sample.effort
-    target = near(surfaces, sample.registered, reach * site.scale, voxel * site.scale)
+    target = near(surfaces, sample.registered, reach * lidar_map.scale, voxel * lidar_map.scale)
     if len(target) <= neighbours:
         return None
     T_start_level, information, _ = register(sample.prepared, Prepared(target, neighbours), distances)
@@ -135,8 +145,8 @@ def fit(site: Map, sample: Sample, candidate: Candidate, slack: float, needed: f
     overlay = Overlay(surfaces, sample.points, sample.cell, max(SLIDES.values()))
     overlap, checked = _overlap(sample.structure, overlay), strided(surfaces, CHECKED_POINTS)
     standing = _standing(checked, heights_above(sample.view.ground, checked))
-    conflict = sample.sight.seen_through(standing, CONFLICT_TOLERANCE * site.scale)
-    agreement = _agreement(overlap, conflict, site.scale)
+    conflict = sample.range_image.seen_through(standing, CONFLICT_TOLERANCE * lidar_map.scale)
+    agreement = _agreement(overlap, conflict, lidar_map.scale)
     return Fit(sample, start @ T_start_level, overlap, conflict, agreement, information, overlay, standing)
 
 
@@ -150,7 +160,9 @@ def agreement_of_part(fitted: Fit, points: Array, scale: float) -> float:
     # With next to no structure in view, the ground must do.
     evidence = sample.structure if len(sample.structure) >= SOME_POINTS else sample.points
     overlap = _overlap(evidence, fitted.overlay)
-    return _agreement(overlap, sample.sight.seen_through(fitted.standing, CONFLICT_TOLERANCE * scale), scale)
+    return _agreement(
+        overlap, sample.range_image.seen_through(fitted.standing, CONFLICT_TOLERANCE * scale), scale
+    )
 
 
 def _overlap(points: Array, overlay: Overlay) -> float:
@@ -161,7 +173,7 @@ def _agreement(overlap: float, conflict: float, scale: float) -> float:
     return overlap - CONFLICT_WEIGHT * conflict / scale**2
 
 
-def overlap_elsewhere(site: Map, fitted: Fit) -> float:
+def overlap_elsewhere(lidar_map: Map, fitted: Fit) -> float:
     """Return the most overlap that the query keeps when it is slid or turned away from its pose."""
     cell, structure = fitted.sample.cell, fitted.sample.structure
     most = 0
@@ -169,7 +181,7 @@ def overlap_elsewhere(site: Map, fitted: Fit) -> float:
         hits = fitted.overlay.hits(transform(planar(np.radians(turn)), structure), reach)
         if abs(turn) < 8:
             metres = np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) * cell
-            hits[metres < ELSEWHERE * site.scale] = 0
+            hits[metres < ELSEWHERE * lidar_map.scale] = 0
         most = max(most, int(hits.max()))
     return most / len(structure)
 

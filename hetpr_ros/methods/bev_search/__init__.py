@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import scipy
 
-from ...clouds import ground
-from ...clouds.levelling import View
-from ...clouds.transforms import planar, same_pose
-from ...kernels import Array
-from ...progress import progress
+from ...geometry.transforms import planar, same_pose
+from ...scene import ground
+from ...scene.levelling import View
 from ...settings import Settings
-from ...threads import in_order
-from ..base import Candidate, Index, Method, Site, smallest
+from ...support.kernels import Array
+from ...support.progress import progress
+from ...support.threads import in_order
+from ..base import Candidate, Index, MapLike, Method, smallest
 from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
 from .lanes import LEVELS, RUN, halved
 from .sweep import HEADINGS, TILES, origin_runs, refine, score_rows, sweep
@@ -27,9 +27,13 @@ SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
 OWN_STRETCH = 30.0  # metres of path within which one tile may serve several places
 # A row is one heading in one block of tiles. A share of the cells picks the rows that are worth all cells:
 # SWEPT_ROWS of them, plus a share of the rest. From about 7 km both shares shrink, to keep a query quick.
-SWEPT_ROWS, MANY_BLOCKS = 120, 16
-SHARES, SHARES_OF_MANY = (1 / 5, 0.03), (2 / 15, 0.01)
-RESCANNED, REPEATS = 3, 6  # tiles whose other origins are looked at too, and how many of those
+SWEPT_ROWS = 120
+MANY_BLOCKS = 16
+SHARES = (1 / 5, 0.03)
+SHARES_OF_MANY = (2 / 15, 0.01)
+# tiles whose other origins are looked at too, and how many of those
+RESCANNED = 3
+REPEATS = 6
 
 
 class BevSearch(Method):
@@ -40,22 +44,22 @@ class BevSearch(Method):
     def recipe(self) -> list[Any]:
         return [3]
 
-    def cloud_recipe(self, site: Site) -> list[Any]:
+    def cloud_recipe(self, lidar_map: MapLike) -> list[Any]:
         return []  # tiles come from the fused surfaces, which no setting of a query changes
 
-    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
-        sidestep, radius = _extents(site.scale)
+    def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
+        sidestep, radius = _extents(lidar_map.scale)
         # Room for the query's reach from the outermost origin, and for refining there.
         half = COARSE_STEP * (int(REACH / FINE_CELL / COARSE_STEP + radius) + 6)
         kept = int(1.5 * sidestep / ground.CELL) + 2
         middle = slice(ground.HALF - kept, ground.HALF + kept + 1)
-        anchors, frames, grounds, block = _tile_anchors(site, sidestep), [], [], []
+        anchors, frames, grounds, block = _tile_anchors(lidar_map, sidestep), [], [], []
 
         def draw(anchor: int) -> tuple[Array, Array, Array, Array]:
-            frame = site.view(anchor, Settings())[1]
-            points = site.surroundings(anchor, frame, 1.1 * half * FINE_CELL * site.scale)
+            frame = lidar_map.view(anchor, Settings())[1]
+            points = lidar_map.surroundings(anchor, frame, 1.1 * half * FINE_CELL * lidar_map.scale)
             surface = ground.follow_ground(points)
-            fields = score_fields(points, ground.heights_above(surface, points), site.scale, half)
+            fields = score_fields(points, ground.heights_above(surface, points), lidar_map.scale, half)
             return frame, surface[middle, middle].copy(), *fields
 
         for frame, surface, fine, coarse in in_order(draw, progress(anchors, "drawing tiles")):
@@ -71,18 +75,18 @@ class BevSearch(Method):
         yield "frames", np.array(frames)
         yield "grounds", np.array(grounds)
 
-    def load(self, site: Site, index: Index) -> None:
-        self._site, self._fine, self._blocks = site, index["fine"], list(index["coarse"])
+    def load(self, lidar_map: MapLike, index: Index) -> None:
+        self._map, self._fine, self._blocks = lidar_map, index["fine"], list(index["coarse"])
         self._anchors, self._frames, self._grounds = (
             index[name][0] for name in ("anchors", "frames", "grounds")
         )
         self._cell_share, self._row_share = SHARES if len(self._blocks) < MANY_BLOCKS else SHARES_OF_MANY
-        self._runs = origin_runs(_extents(site.scale)[1])
+        self._runs = origin_runs(_extents(lidar_map.scale)[1])
         self._origins = (self._runs[:, None] + np.outer(range(RUN), [0, 1])).reshape(-1, 2)
 
     def describe(self, view: View) -> Cells | None:
         most = self.settings.bev_search.points
-        return query_cells(view, self._site.scale, round(self._cell_share * most), most)
+        return query_cells(view, self._map.scale, round(self._cell_share * most), most)
 
     def search(self, descriptor: Cells | None, count: int, allowed: Array | None = None) -> list[Candidate]:
         if descriptor is None:
@@ -93,17 +97,17 @@ class BevSearch(Method):
         ]
         found: list[tuple[float, Array, int]] = []
         for value, yaw, row, column, tile in sorted(refined, reverse=True):
-            x, y = (cells * FINE_CELL * self._site.scale for cells in (row, column))
+            x, y = (cells * FINE_CELL * self._map.scale for cells in (row, column))
             z = ground.ground_at(self._grounds[tile], x, y) + ground.SENSOR_HEIGHT
             pose = self._frames[tile] @ planar(yaw, x, y, z)
-            if not any(same_pose(pose, other, self._site.scale) for _, other, _ in found):
+            if not any(same_pose(pose, other, self._map.scale) for _, other, _ in found):
                 found.append(((value - NEUTRAL) / (LEVELS - 1 - NEUTRAL), pose, tile))
                 if len(found) > count:
                     break
         runner_up = found[1][0] if len(found) > 1 else 0.0
         return [
             Candidate(
-                self._site.nearest_place(pose[:3, 3], allowed),
+                self._map.nearest_place(pose[:3, 3], allowed),
                 score,
                 score - runner_up > self.settings.bev_search.min_margin,
                 partial(np.copy, pose),
@@ -150,17 +154,17 @@ def _extents(scale: float) -> tuple[float, float]:
     return sidestep, np.sqrt(2) * sidestep / (FINE_CELL * COARSE_STEP * scale)
 
 
-def _tile_anchors(site: Site, sidestep: float) -> list[int]:
+def _tile_anchors(lidar_map: MapLike, sidestep: float) -> list[int]:
     """Choose the places to centre tiles on, so that each place has one nearby, on its level and stretch."""
-    positions, anchors = site.positions, []
+    positions, anchors = lidar_map.positions, []
     lacking = np.ones(len(positions), bool)
 
     tree = scipy.spatial.KDTree(positions)
 
     def served_by(place: int) -> Array:
         near = np.array(tree.query_ball_point(positions[place], sidestep))
-        same_level = np.abs((positions[near] - positions[place]) @ site.up) < 1.5
-        return near[same_level & (np.abs(site.along[near] - site.along[place]) <= OWN_STRETCH)]
+        same_level = np.abs((positions[near] - positions[place]) @ lidar_map.up) < 1.5
+        return near[same_level & (np.abs(lidar_map.along[near] - lidar_map.along[place]) <= OWN_STRETCH)]
 
     for place in range(len(positions)):
         if lacking[place]:

@@ -5,16 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 import scipy
 
-from ...clouds.ground import heights_above
-from ...clouds.levelling import View
-from ...clouds.voxels import downsample, strided
-from ...kernels import Array, kernel
+from ...geometry.voxels import downsample, strided
+from ...scene.ground import heights_above
+from ...scene.levelling import View
+from ...support.kernels import Array, kernel
 from .lanes import LEVELS, ROWS
 
 # Lengths on the ground plane are a street's; they shrink with the map's scale. Heights do not.
-FINE_CELL, COARSE_STEP = 0.75, 2  # a coarse cell is this many fine ones
+# a coarse cell is this many fine ones
+FINE_CELL = 0.75
+COARSE_STEP = 2
 REACH = 66.0  # of the query
-FINE_BLUR, COARSE_BLUR = 0.45, 0.9
+FINE_BLUR = 0.45
+COARSE_BLUR = 0.9
 CLUTTER_WINDOW = 7.5
 GROUND_TOP = 0.4
 BAND_EDGES = np.array([0.5, 1.5, 3.0, 6.0, 25.0])  # above the ground

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from ...kernels import Array
+from ...support.kernels import Array
 
 ROWS = 16
 LEVELS = 16  # a field's values are below this, so that two fit a byte, as does the sum of ROWS of them

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...kernels import Array, kernel
+from ...support.kernels import Array, kernel
 from .fields import COARSE_STEP
 from .lanes import HALF, ROWS, RUN, WINDOW, add_run, add_window, prefetch, raise_to_maxima
 

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from ...clouds.levelling import View
-from ...clouds.transforms import planar
-from ...kernels import Array
-from ..base import Candidate, Index, Method, Site, smallest
+from ...geometry.transforms import planar
+from ...scene.levelling import View
+from ...support.kernels import Array
+from ..base import Candidate, Index, MapLike, Method, smallest
 from .descriptor import ANGLES, CELL, CHANNELS, MIRRORED, SIDE, feature_cells, image_of, ting_of
 
 HARMONICS = 12  # of TING along its angles, by which places are shortlisted
@@ -34,9 +34,12 @@ class RingPlusPlus(Method):
     def recipe(self) -> list[Any]:
         return [1, self.settings.ring_pp.min_z, self.settings.ring_pp.max_z]
 
-    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
-        frames, keys = [], np.empty((HARMONICS, len(site.positions), CHANNELS * len(MIRRORED)), np.complex64)
-        for place, (view, T_map_level) in enumerate(site.views(self.settings)):
+    def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
+        frames, keys = (
+            [],
+            np.empty((HARMONICS, len(lidar_map.positions), CHANNELS * len(MIRRORED)), np.complex64),
+        )
+        for place, (view, T_map_level) in enumerate(lidar_map.views(self.settings)):
             descriptor = self.describe(view)
             frames.append(T_map_level)
             keys[:, place] = _key(descriptor.ting)
@@ -46,7 +49,7 @@ class RingPlusPlus(Method):
         for harmonic in keys:
             yield "keys", harmonic.view(np.float32)
 
-    def load(self, site: Site, index: Index) -> None:
+    def load(self, lidar_map: MapLike, index: Index) -> None:
         self._cells, self._tings, self._frames = index["cells"], index["tings"], index["frames"][0]
         self._keys = [harmonic.view(np.complex64) for harmonic in index["keys"]]
 

@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 from scipy import fft
 
-from ...clouds.neighbours import nearest_neighbours, neighbourhood_shapes
-from ...kernels import Array, kernel
+from ...geometry.neighbours import nearest_neighbours, neighbourhood_shapes
+from ...support.kernels import Array, kernel
 
 HALF_WIDTH = 70.0
 SIDE = 120
@@ -14,7 +14,8 @@ CELL = 2 * HALF_WIDTH / SIDE
 CHANNELS = 6
 NEIGHBOURS = 30
 # TING repeats after half a turn and mirrors in frequency, so a quarter of its 120 x 120 entries is kept.
-ANGLES, FREQUENCIES = 60, SIDE // 2 + 1
+ANGLES = 60
+FREQUENCIES = SIDE // 2 + 1
 MIRRORED = np.r_[1, np.full(FREQUENCIES - 2, 2), 1].astype(
     np.float32
 )  # entries that each kept one stands for

@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from ...clouds.levelling import View
-from ...kernels import Array
-from ..base import Candidate, Index, Method, Site
+from ...scene.levelling import View
+from ...support.kernels import Array
+from ..base import Candidate, Index, MapLike, Method
 from .key_points import key_points
 from .planes import fit_planes, moved, plane_icp, plane_overlap
 from .presets import PRESETS, Preset
 from .triangles import BUCKETS, Stored, bucket_of, consensus, find_matches, triangles_of
 
-VOTED_PLACES, LEAST_VOTES, LEAST_SUPPORT = 50, 5, 4
+VOTED_PLACES = 50
+LEAST_VOTES = 5
+LEAST_SUPPORT = 4
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,9 @@ class StableTriangles(Method):
     def recipe(self) -> list[Any]:
         return [1, self.settings.std.preset]
 
-    def build(self, site: Site) -> Iterator[tuple[str, Array]]:
-        self._preset, frames, points, triangles = self._preset_for(site), [], [], []
-        for view, T_map_level in site.views(self.settings):
+    def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
+        self._preset, frames, points, triangles = self._preset_for(lidar_map), [], [], []
+        for view, T_map_level in lidar_map.views(self.settings):
             descriptor = self.describe(view)
             frames.append(T_map_level)
             points.append(descriptor.key_points)
@@ -52,8 +54,12 @@ class StableTriangles(Method):
         yield "places", places[order]
         yield "directory", np.searchsorted(buckets[order], np.arange(BUCKETS**2 + 1) * BUCKETS)
 
-    def load(self, site: Site, index: Index) -> None:
-        self._preset, self._planes, self._frames = self._preset_for(site), index["planes"], index["frames"][0]
+    def load(self, lidar_map: MapLike, index: Index) -> None:
+        self._preset, self._planes, self._frames = (
+            self._preset_for(lidar_map),
+            index["planes"],
+            index["frames"][0],
+        )
         self._stored = Stored(*(index[name][0] for name in Stored._fields))
 
     def describe(self, view: View) -> Descriptor:
@@ -82,12 +88,12 @@ class StableTriangles(Method):
                 found.append(Candidate(place, score, score > self._preset.min_overlap, refine))
         return sorted(found, key=lambda candidate: -candidate.score)[:count]
 
-    def _preset_for(self, site: Site) -> Preset:
+    def _preset_for(self, lidar_map: MapLike) -> Preset:
         """Map and query must share a preset, as it sets the strengths that are compared."""
         name = self.settings.std.preset
-        preset = PRESETS[name if name != "auto" else "livox" if site.header["livox"] else "spinning"]
+        preset = PRESETS[name if name != "auto" else "livox" if lidar_map.header["livox"] else "spinning"]
         # Strengths from guessed counts cannot be compared; no two differ by more than 2.
-        return preset if site.header["counted"] else preset._replace(strength_tolerance=2.0)
+        return preset if lidar_map.header["counted"] else preset._replace(strength_tolerance=2.0)
 
     def _pose(self, planes: Array, place: int, pose: Array) -> Array:
         if self.settings.std.plane_icp:

@@ -2,16 +2,20 @@
 
 import numpy as np
 
-from ...clouds.voxels import KEY_STEPS, slot_of
-from ...kernels import Array, kernel
+from ...geometry.voxels import KEY_STEPS, slot_of
+from ...support.kernels import Array, kernel
 from .planes import POINTS_TO_FIT, Voxels, normal_gap
 from .presets import Preset
 
 FACES = np.concatenate([KEY_STEPS, -KEY_STEPS])
 BLOCK = (np.mgrid[-1:2, -1:2, -1:2].reshape(3, -1).T * KEY_STEPS).sum(axis=1)
-SAME_PROJECTION, PROJECTION_REACH, POINTS_TO_PROJECT = 0.5, 5.0, 6
+SAME_PROJECTION = 0.5
+PROJECTION_REACH = 5.0
+POINTS_TO_PROJECT = 6
 MOST_PROJECTIONS = 40  # more normals than fit on a half sphere at SAME_PROJECTION apart
-TILE, LEAST_STRENGTH, SUPPRESSION_RADIUS = 5, 10, 2.0
+TILE = 5
+LEAST_STRENGTH = 10
+SUPPRESSION_RADIUS = 2.0
 
 
 def key_points(points: Array, voxels: Voxels, preset: Preset) -> Array:

@@ -9,14 +9,18 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from ...clouds.eigen import eigenvalues, normal
-from ...clouds.transforms import rigid
-from ...clouds.voxels import slot_of, voxel_key
-from ...kernels import Array, kernel
+from ...geometry.eigen import eigenvalues, normal
+from ...geometry.transforms import rigid
+from ...geometry.voxels import slot_of, voxel_key
+from ...support.kernels import Array, kernel
 
-POINTS_TO_FIT, PLANARITY = 10, 0.01
-MATCH_GAP, MATCH_DISTANCE, NEAREST = 0.2, 0.5, 3
-ICP_REACH, ICP_STEPS = 3.0, 10
+POINTS_TO_FIT = 10
+PLANARITY = 0.01
+MATCH_GAP = 0.2
+MATCH_DISTANCE = 0.5
+NEAREST = 3
+ICP_REACH = 3.0
+ICP_STEPS = 10
 
 
 class Voxels(NamedTuple):

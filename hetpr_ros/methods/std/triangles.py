@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...clouds.neighbours import nearest_neighbours
-from ...kernels import Array, kernel
+from ...geometry.neighbours import nearest_neighbours
+from ...support.kernels import Array, kernel
 from .presets import Preset
 
 SHORTEST_SIDE = 2000
-QUANTUM, BUCKETS = 200, 256  # a side's bucket is its length over QUANTUM, rounded down
+# a side's bucket is its length over QUANTUM, rounded down
+QUANTUM = 200
+BUCKETS = 256
 PROBE_RADIUS = 1.5
-HYPOTHESES, SUPPORT_RADIUS = 50, 3.0
+HYPOTHESES = 50
+SUPPORT_RADIUS = 3.0
 
 
 class Stored(NamedTuple):

@@ -1,1 +1,0 @@
-"""Point clouds and poses. `T_a_b` takes points from frame b into frame a."""

@@ -1,1 +1,0 @@
-"""What the node does between its subscriptions and its publishers. None of it needs ROS."""

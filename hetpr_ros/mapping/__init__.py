@@ -1,0 +1,1 @@
+"""Making maps from drives and clouds, and joining them."""

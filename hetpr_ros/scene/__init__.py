@@ -1,0 +1,1 @@
+"""What a cloud shows: which way is up, the ground, and what can be seen from where."""

@@ -1,0 +1,124 @@
+"""A folder with a file for each scan."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from ...errors import HetprError
+from ...geometry.trajectory import Trajectory
+from ...scans.point_times import TIME_FIELDS
+from ...scans.scan import Scan, is_livox
+from ...support.kernels import Array
+from ..hints import Hints
+from ..poses.pose_files import TIMES, made_up_stamps, read_pose_rows
+from ..poses.pose_frames import MULRAN_POSES, SLAM_POSES
+from ..poses.stamps import paired, read_times
+from .bin_files import find_layout, read_records
+from .cloud_files import is_bare, read_scan
+from .scan_names import ScanFile, homes_of, numbered_files
+from .tiles import centre_of, follow_the_poses, sampled
+
+GROUND_TRUTH = "ground_truth"  # stands for the pose file that comes with the scans
+POSE_FILES = (SLAM_POSES[0], MULRAN_POSES, "poses.txt", "poses_tum.txt", "poses_kitti.txt")
+
+
+class FolderScans:
+    """Scans in the order of the numbers in their names.
+
+    Their stamps come from a times file, from their names, or from the first pose file that is read.
+    Failing all three, they are made up, and the points' own times are then of no use.
+    """
+
+    frame_id = ""
+
+    def __init__(self, folder: Path, hints: Hints) -> None:
+        self.topic, self._folder, self._hints = folder.absolute().name, folder, hints
+        self._homes, self._files = homes_of(folder), numbered_files(folder)
+        self._paths = [file.path for file in self._files]
+        self._record = find_layout(self._paths, hints.layout) if is_bare(self._paths[0]) else None
+        self._may_adopt = True
+        times = Path(hints.times) if hints.times else None if self.stamped else self._beside(TIMES)
+        if times:
+            stamps = read_times(times)
+            lines = self._keep_paired(len(stamps), f"stamps in {times}")
+            self._stamp([stamps[line] for line in lines])
+            self._paths.append(times)
+
+    @property
+    def stamped(self) -> bool:
+        return self._files[0].stamp_ns is not None
+
+    @property
+    def default_poses(self) -> Path | None:
+        """The pose file that comes with the scans. KITTI keeps that of sequences/00 as poses/00.txt."""
+        sequence = self._homes[-1]
+        kitti = sequence.parent.parent / "poses" / f"{sequence.name}.txt"
+        return self._beside(*POSE_FILES) or (kitti if kitti.is_file() else None)
+
+    def __len__(self) -> int:
+        return len(self._files)
+
+    def __iter__(self) -> Iterator[Scan]:
+        for file, stamp_ns in zip(self._files, self._stamps(), strict=True):
+            records = self._records(file)
+            names = records.dtype.names
+            if file.stamp_ns is None:
+                records = records[[name for name in names if name not in TIME_FIELDS]]
+            yield Scan(stamp_ns, records, self.frame_id, is_livox(names))
+
+    def poses(self, source: str | None = None) -> Trajectory:
+        """Return the poses of a file, or of the one that comes with the scans."""
+        file = self._pose_file(source)
+        stamps, rows = read_pose_rows(file, self._hints, self._homes)
+        counting = stamps in [made_up_stamps(range(first, first + len(self))) for first in (0, 1)]
+        if stamps is None or counting or not self.stamped:
+            lines = self._keep_paired(len(rows), f"poses in {file}")
+            if stamps and not counting and self._may_adopt:
+                self._stamp([stamps[line] for line in lines])
+            stamps, rows = self._stamps(), rows[lines]
+            if len(set(stamps)) < len(stamps):
+                raise HetprError(f"{file} gives two scans the same stamp; save it with all its digits")
+        self._may_adopt = False  # poses have been handed out on the stamps as they are
+        poses = Trajectory(stamps, rows, str(file))
+        if self._record is None and not self._hints.clouds and follow_the_poses(self._centres, poses):
+            raise HetprError(
+                f"the clouds in {self._folder} move along with the poses, so they are in the map's frame; "
+                "build from them with `--clouds tiles`, or insist with `--clouds scans`"
+            )
+        return poses
+
+    def files(self, *poses: str) -> list[Path]:
+        calibration = self._hints.calibration or self._beside("calib.txt")
+        return [*self._paths, *map(self._pose_file, poses), *([Path(calibration)] if calibration else [])]
+
+    @cached_property
+    def _centres(self) -> dict[int, Array | None]:
+        chosen = sampled(list(zip(self._stamps(), self._files, strict=True)))
+        return {stamp: centre_of(read_scan(file.path).valid_points()) for stamp, file in chosen}
+
+    def _records(self, file: ScanFile) -> Array:
+        return read_scan(file.path).records if self._record is None else read_records(file.path, self._record)
+
+    def _stamps(self) -> list[int]:
+        return [f.number * 10**9 if f.stamp_ns is None else f.stamp_ns for f in self._files]
+
+    def _stamp(self, stamps_ns: list[int]) -> None:
+        self._files = [replace(f, stamp_ns=stamp) for f, stamp in zip(self._files, stamps_ns, strict=True)]
+
+    def _keep_paired(self, count: int, what: str) -> list[int]:
+        """Keep the scans that have one of `count` lines, and return their lines."""
+        counted = f"there are {len(self)} scans in {self._folder} and {count} {what}"
+        pairs = paired([file.number for file in self._files], count, self._hints, counted)
+        self._files = [self._files[position] for position in pairs]
+        return list(pairs.values())
+
+    def _beside(self, *names: str) -> Path | None:
+        return next((home / name for home in self._homes for name in names if (home / name).is_file()), None)
+
+    def _pose_file(self, source: str | None) -> Path:
+        if source is not None and source.lstrip("/") != GROUND_TRUTH:
+            return Path(source)
+        if self.default_poses is None:
+            raise HetprError(f"no pose file comes with the scans in {self._folder}; give one with --poses")
+        return self.default_poses

@@ -1,0 +1,1 @@
+"""Files, YAML, progress, parallel work, kernel compilation and start-up."""

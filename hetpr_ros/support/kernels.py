@@ -1,0 +1,49 @@
+"""How numerical kernels are compiled."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+from numba.core import event
+from numpy.typing import NDArray
+
+from .kernel_cache import KernelCache
+
+Array: TypeAlias = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Every fast-math licence except assuming that values are finite: kernels test for NaN.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function on first use, cache it on disk, and let other threads run beside it."""
+    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
+    # Numba caches beside the source, or else in the user's cache folder. A container may allow neither.
+    with suppress(RuntimeError):
+        compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
+
+
+class _CompileNotice(event.Listener):
+    """Explains the wait, the first time that one of our kernels is not in the cache."""
+
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        kernel = started.data["dispatcher"]
+        if not self.said and kernel.py_func.__module__.startswith("hetpr_ros."):
+            self.said = True
+            kept = "later runs load them from the cache"
+            lost = "no folder can keep them for later runs, so set NUMBA_CACHE_DIR to one"
+            logging.getLogger(__name__).info(
+                "compiling kernels; %s", kept if kernel.stats.cache_path else lost
+            )
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

@@ -3,6 +3,8 @@
 from .errors import HetprError
 from .geometry.region import Region
 from .geometry.trajectory import Trajectory
+from .localization.estimate import Estimate, Prior
+from .localization.localizer import Localizer
 from .mapping.from_cloud import build_map_from_cloud
 from .mapping.from_drive import build_map
 from .mapping.merge import extend_map
@@ -17,9 +19,12 @@ from .sources.recordings import open_scans
 
 __all__ = [
     "Bag",
+    "Estimate",
     "HetprError",
+    "Localizer",
     "Map",
     "Motions",
+    "Prior",
     "Recognition",
     "Recognizer",
     "Region",

@@ -17,6 +17,7 @@ from .maps.indexes import open_index
 from .maps.map import Map
 from .methods import create_method
 from .methods.base import Candidate
+from .reasons import BELOW_THRESHOLD, CODES, NO_CANDIDATE, NO_STRUCTURE
 from .scans.aggregation import Submap, aggregate
 from .scans.scan import Scan
 from .scans.windows import covered, query_windows
@@ -25,12 +26,10 @@ from .settings import LEARNED, QUERY_SPACING, Settings
 from .support.kernels import Array
 from .support.processes import forked
 from .support.threads import cores, in_order
-from .verification.verdict import NO_STRUCTURE, confirm, verify
+from .verification.verdict import confirm, verify
 
 RANKED = 5  # places that an answer lists, for recall@5
 REGION_SLACK = 12.0  # metres outside a region at which a place may still be the one that matches
-NO_CANDIDATE = "no match: the method found no candidate"
-BELOW_THRESHOLD = "no match: score below the method's threshold"
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,11 @@ class Recognition:
         return not self.reason
 
     @property
+    def code(self) -> str:
+        """The reason as a word that programs can rely on."""
+        return CODES[self.reason]
+
+    @property
     def place(self) -> int | None:
         return self.ranking[0] if self.ranking else None
 
@@ -59,8 +63,8 @@ class Recognition:
 class Recognizer:
     """Locates clouds in one map with one method. It keeps no state between queries."""
 
-    def __init__(self, lidar_map: Map | str | Path, settings: Settings | None = None) -> None:
-        self.map = lidar_map if isinstance(lidar_map, Map) else Map(lidar_map)
+    def __init__(self, map: Map | str | Path, settings: Settings | None = None) -> None:
+        self.map = map if isinstance(map, Map) else Map(map)
         self.settings = settings or Settings()
         self.method = create_method(self.settings)
         self.method.load(self.map, open_index(self.map, self.method))

@@ -3,21 +3,18 @@
 This module imports nothing heavy, so that `hetpr --help` stays quick.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from .errors import HetprError
+from .node_options import Options
 from .support.declarations import Group, flatten, setting
 from .support.yaml_files import load_yaml
 
 METHODS = ("bev_search", "scan_context", "std", "ring_pp")  # these work as they are
 LEARNED = "logg3d"  # and this one needs weights
 SPARSE_FRAMES = 20
-NODE_ONLY = (
-    *("map", "topic", "odometry", "use_sim_time", "map_frame", "odom_frame", "base_frame", "publish_tf"),
-    *("transform_tolerance", "mode", "initialpose", "rate"),
-)
 # The HeLiPR benchmark's protocol, in metres: between places, between queries, and to a right place.
 PLACE_SPACING = 5.0
 QUERY_SPACING = 10.0
@@ -25,7 +22,24 @@ RIGHT_WITHIN = 7.5
 
 
 @dataclass(frozen=True)
-class ScanContextSettings:
+class Needs:
+    """What a method asks of the clouds that it is given."""
+
+    frames: int = 1  # merged into one cloud, even of a dense LiDAR
+    # If set, frames are thinned to this voxel size, and a cloud's fourth value counts their points.
+    counted_voxel: float = 0.0
+    unrounded: bool = False  # whether a map must store its clouds more finely than usual
+    levelled: bool = False  # even when it runs unverified
+
+
+class MethodSettings:
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+
+@dataclass(frozen=True)
+class ScanContextSettings(MethodSettings):
     rings: int = setting(20, "radial bins", 1, 200)
     sectors: int = setting(60, "azimuth bins", 4, 720)
     radius: float = setting(80.0, "range that the descriptor covers, m", 1, 1000)
@@ -38,16 +52,20 @@ class ScanContextSettings:
 
 
 @dataclass(frozen=True)
-class StdSettings:
+class StdSettings(MethodSettings):
     preset: str = setting(
         "auto", "parameters to use; auto follows the map's LiDAR", choices=("auto", "spinning", "livox")
     )
     frame_voxel: float = setting(0.25, "downsample each frame to this before counting points, m", 0.01, 5)
     plane_icp: bool = setting(True, "refine the pose on the planes")
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(SPARSE_FRAMES, self.frame_voxel, unrounded=True)  # rounding moves its key points
+
 
 @dataclass(frozen=True)
-class RingSettings:
+class RingSettings(MethodSettings):
     min_z: float = setting(-1.0, "drop points below this height, m", -100, 100)
     max_z: float = setting(10.0, "drop points above this height, m", -100, 100)
     shortlist: int = setting(48, "places to score exactly; 0 scores them all")
@@ -55,16 +73,20 @@ class RingSettings:
 
 
 @dataclass(frozen=True)
-class Logg3dSettings:
+class Logg3dSettings(MethodSettings):
     device: str = setting("auto", "where to run; auto takes a GPU if any", choices=("auto", "cpu", "cuda"))
     max_distance: float = setting(0.1, "accept below this cosine distance when verification is off", 0, 2)
 
 
 @dataclass(frozen=True)
-class BevSearchSettings:
+class BevSearchSettings(MethodSettings):
     points: int = setting(240, "structure cells of the query in the exhaustive pass", 16, 2000)
     peaks: int = setting(96, "poses from that pass to refine", 1, 10000)
     min_margin: float = setting(0.2, "accept above this lead over other poses when verification is off", 0, 1)
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(levelled=True)
 
 
 @dataclass(frozen=True)
@@ -107,22 +129,27 @@ class Settings(Group):
             raise HetprError("ring_pp.min_z must be below ring_pp.max_z")
 
     @property
+    def needs(self) -> Needs:
+        chosen: MethodSettings = getattr(self, self.method)
+        return chosen.needs
+
+    @property
     def levelled(self) -> bool:
-        as_published = not self.verify and self.method != "bev_search"
-        return self.level == "always" or (self.level == "auto" and not as_published)
+        return self.level == "always" or (self.level == "auto" and (self.verify or self.needs.levelled))
 
     @property
     def counted(self) -> bool:
         """Whether a cloud's fourth value counts its frames' points in each voxel, in place of intensity."""
-        return self.method == "std"
+        return self.needs.counted_voxel > 0
 
-    def frames(self, livox: bool) -> int:
+    def frames(self, sparse: bool = False) -> int:
         """Return how many frames make one cloud."""
-        return self.aggregate or (SPARSE_FRAMES if livox or self.method == "std" else 1)
+        return self.aggregate or (SPARSE_FRAMES if sparse else self.needs.frames)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """Return the values of a settings file by dotted name. A ROS parameter file serves as well."""
     content = load_yaml(path)
     values = {name.rpartition("ros__parameters.")[2]: value for name, value in flatten(content)}
-    return {name: value for name, value in values.items() if name not in NODE_ONLY or name in content}
+    nodes_own = {"use_sim_time", *(field.name for field in fields(Options))}
+    return {name: value for name, value in values.items() if name not in nodes_own or name in content}

@@ -41,3 +41,21 @@ def test_a_few_scans_without_poses_are_skipped_and_many_are_refused():
     assert len(list(covered([towards_a_wall(i) for i in range(105)], DRIVE))) == 102
     with pytest.raises(HetprError, match="do not cover"):
         list(covered([towards_a_wall(i) for i in range(90, 200)], DRIVE))
+
+
+def windows_of(frames):
+    windows = query_windows([towards_a_wall(i) for i in frames], DRIVE, 0, Settings(aggregate=20))
+    return [[scan.stamp_ns // PERIOD_NS for scan in window] for window in windows]
+
+
+def test_frames_out_of_order_are_left_out_and_the_window_goes_on():
+    frames = np.arange(90)
+    frames[5::15], frames[6::15] = frames[6::15].copy(), frames[5::15].copy()
+    windows = windows_of(frames.tolist())
+    assert len(windows) == 90 - 6 - 19
+    assert all(window == sorted(window) for window in windows)
+
+
+def test_no_window_spans_a_gap_but_keyframes_may_be_seconds_apart():
+    assert {window[-1] - window[0] for window in windows_of([*range(25), *range(625, 650)])} == {19}
+    assert len(windows_of(range(0, 1250, 50))) == 5

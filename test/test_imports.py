@@ -6,8 +6,9 @@ from pathlib import Path
 import hetpr_ros
 
 LAYERS = [
-    {"errors"},
+    {"errors", "reasons"},
     {"support"},
+    {"node_options"},
     {"settings"},
     {"geometry"},
     {"scans"},

@@ -11,10 +11,10 @@ from robot import PERIOD_NS, kidnapped
 from hetpr_ros import HetprError, Recognizer, Scan, Settings, Trajectory
 from hetpr_ros.geometry.trajectory import Frames
 from hetpr_ros.geometry.transforms import separation
+from hetpr_ros.node_options import Options
 from hetpr_ros.ros import feed, health, odometer
 from hetpr_ros.ros.feed import Feed, Job
 from hetpr_ros.ros.odometer import Odometer
-from hetpr_ros.ros.options import Options
 from hetpr_ros.ros.tracker import Located, Tracker
 
 AT_REST = [0, 0, 0, 0, 0, 0, 1.0]

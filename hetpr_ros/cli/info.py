@@ -10,7 +10,6 @@ from ..errors import HetprError
 from ..maps.container import is_map
 from ..maps.map import Map
 from ..scans.scan import Scan
-from ..settings import Settings
 from ..sources.bags.bag import Bag
 from ..sources.bags.messages import CLOUD_TYPES
 from ..sources.clouds.cloud_files import cloud_files, read_scan
@@ -19,8 +18,8 @@ from ..sources.clouds.scan_names import scan_folder
 from ..sources.clouds.tiles import find_tiles
 from ..sources.helipr import HeliprScans, sensor_folders
 from ..sources.hints import Hints
-from ..support.kernels import Array
 from .arguments import hints_of
+from .info_map import describe_map, extent
 
 CLOCK_SLACK_NS = 10**9  # between a message's header stamp and when it was recorded
 
@@ -28,7 +27,7 @@ CLOCK_SLACK_NS = 10**9  # between a message's header stamp and when it was recor
 def run(arguments: Namespace) -> None:
     path, hints = arguments.path, Hints(**hints_of(arguments))
     if path.suffix == ".hetpr" or is_map(path):
-        lines = _map(Map(path))
+        lines = describe_map(Map(path))
     elif folders := sensor_folders(path):
         lines = _helipr(folders)
     elif files := find_tiles(path, hints):
@@ -41,25 +40,13 @@ def run(arguments: Namespace) -> None:
         print(line)
 
 
-def _map(lidar_map: Map) -> Iterator[str]:
-    yield f"map, format {lidar_map.reader.version}, {lidar_map.path.stat().st_size / 1e6:.1f} MB"
-    origin = f"a drive of {lidar_map.along[-1]:.0f} m" if lidar_map.header["aggregate"] else "one cloud"
-    yield f"{len(lidar_map)} places from {origin}"
-    yield _extent(lidar_map.positions)
-    tilt = np.degrees(np.arccos(lidar_map.up[2].clip(-1, 1)))
-    yield f"z axis {tilt:.0f} degrees from up; {'indoor' if lidar_map.scale < 1 else 'outdoor'} scale"
-    defaults, settings = Settings().flat(), lidar_map.header["settings"]
-    changed = [f"{name} {value}" for name, value in settings.items() if value != defaults.get(name)]
-    yield f"built with {', '.join(changed) or 'default settings'}"
-
-
 def _clouds(files: list[Path], hints: Hints) -> Iterator[str]:
     if len(files) > 1:
         yield f"{len(files)} clouds, taken as tiles of one map; the first is {files[0].name}"
     points = read_scan(files[0], hints.layout).valid_points()
     yield f"{len(points)} valid points"
     if len(points):
-        yield _extent(points[:, :3])
+        yield extent(points[:, :3])
 
 
 def _folder(scans: FolderScans) -> Iterator[str]:
@@ -101,8 +88,3 @@ def _first_scan(scan: Scan) -> Iterator[str]:
         yield f"  {valid - len(points)} of them are noise or empty returns, and are left out"
     yield f"  fields: {' '.join(scan.fields)}{'; Livox' if scan.livox else ''}"
     yield "  no point times" if seconds is None else f"  point times span {np.ptp(seconds) * 1e3:.1f} ms"
-
-
-def _extent(positions: Array) -> str:
-    spans = zip("xyz", positions.min(axis=0), positions.max(axis=0), strict=True)
-    return ", ".join(f"{axis} {low:.1f} to {high:.1f}" for axis, low, high in spans)

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import HetprError
 from ..evaluation.answers import describe, write_csv
 from ..maps.map import Map
-from ..motion import NO_ODOMETRY
+from ..node_options import NO_ODOMETRY
 from ..recognizer import Recognition, Recognizer
 from ..scans.scan import Scan
 from ..sources.clouds.cloud_files import cloud_files, read_scan

@@ -10,7 +10,8 @@ from ..geometry.trajectory import to_rows
 from ..recognizer import Recognition
 from ..support.files import atomic_write
 
-COLUMNS = ("query_stamp_ns", "map_stamp_ns", "score", "accepted", *"xyz", "qx", "qy", "qz", "qw", "reason")
+POSE_COLUMNS = (*"xyz", "qx", "qy", "qz", "qw")
+COLUMNS = ("query_stamp_ns", "map_stamp_ns", "score", "accepted", *POSE_COLUMNS, "reason", "code")
 
 
 def write_csv(path: Path, answers: Iterable[Recognition]) -> None:
@@ -23,7 +24,15 @@ def write_csv(path: Path, answers: Iterable[Recognition]) -> None:
 def row_of(answer: Recognition) -> list[object]:
     pose = [""] * 7 if answer.pose is None else [f"{value:.6f}" for value in to_rows(answer.pose)]
     score = "" if answer.score is None else f"{answer.score:.6f}"
-    return [answer.stamp_ns, answer.place_stamp_ns, score, int(answer.accepted), *pose, answer.reason]
+    return [
+        answer.stamp_ns,
+        answer.place_stamp_ns,
+        score,
+        int(answer.accepted),
+        *pose,
+        answer.reason,
+        answer.code,
+    ]
 
 
 def describe(answer: Recognition) -> str:

@@ -94,11 +94,9 @@ class _Places:
 
     def add(self, scan: Scan, poses: Trajectory, submit: Submit) -> None:
         settings, frames = self.settings, self._window.push(scan)
-        self.draft.header.update(
-            aggregate=settings.frames(scan.livox), livox=scan.livox, counted=settings.counted
-        )
+        self.draft.header.update(aggregate=self._window.size, livox=scan.livox, counted=settings.counted)
         # The start of the drive gets places too, from the few frames that there are by then.
-        if self._window.full or settings.anchor == "newest":
+        if frames and (self._window.full or settings.anchor == "newest"):
             stamp_ns = anchor_of(frames, settings).stamp_ns
             if self._picker.due(poses.at(stamp_ns)[:3, 3]):
                 clouds = self.draft.clouds

@@ -58,8 +58,7 @@ class Draft:
     def __init__(self, writer: Writer, settings: Settings, onto: Map | None) -> None:
         step = STORED_STEP * settings.voxel
         self.header: dict[str, Any] = {}
-        # STD's key points are so fragile that rounding its clouds costs it recall.
-        self.clouds = CloudWriter(writer, "places", 0.0 if settings.counted else step)
+        self.clouds = CloudWriter(writer, "places", 0.0 if settings.needs.unrounded else step)
         self._writer, self._onto = writer, onto
         self._patches = CloudWriter(writer, "patches", step)
         self._bounds: list[list[float]] = []

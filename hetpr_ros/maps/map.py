@@ -85,7 +85,7 @@ class Map:
         Where they ask for more frames than the map's windows had, neighbouring places stand in for them.
         A map made from one cloud gives what can be seen from the place.
         """
-        stored, wanted = self.header["aggregate"], settings.frames(livox=False)
+        stored, wanted = self.header["aggregate"], settings.frames()
         if self._clouds is None:
             others, points = [place], visible(self.surroundings(place, self.poses[place], settings.max_range))
         else:

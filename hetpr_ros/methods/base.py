@@ -75,7 +75,7 @@ class Method(ABC):
     def cloud_recipe(self, lidar_map: MapLike) -> list[Any]:
         """Return the settings that shape the clouds of a map's places."""
         settings = self.settings
-        frames = settings.frames(livox=False)
+        frames = settings.frames()
         more_frames = 0 < lidar_map.header["aggregate"] < frames and [frames, settings.anchor]
         return [settings.voxel, settings.max_range, settings.levelled, more_frames]
 

@@ -7,14 +7,13 @@ from rclpy.node import Node
 
 from ..errors import HetprError
 from ..geometry.trajectory import valid_rows
-from ..motion import FROM_TF
+from ..node_options import FROM_TF, Options
 from ..sources.bags.messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
 from ..sources.bags.transforms import TF, decode_transforms
 from .feed import Feed
 from .follower import TRANSPORT_REMEDY, Follower
 from .health import Health
 from .odometer import Odometer
-from .options import Options
 
 CLOUD_QUEUE = 20
 POSE_QUEUE = 1000

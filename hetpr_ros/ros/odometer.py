@@ -4,12 +4,11 @@ import time
 from dataclasses import dataclass
 
 from ..geometry.trajectory import Frames, Trajectory, refuse_world_frame
-from ..motion import BUILTIN, NO_ODOMETRY
 from ..motion.frame_tree import FrameTree, History
 from ..motion.scan_odometry import ScanOdometry
+from ..node_options import BUILTIN, NO_ODOMETRY, Options
 from ..scans.scan import TIME_FIELDS, Scan
 from .feed import PATIENCE, Job
-from .options import Options
 
 KEPT_POSES = 20_000
 KEPT_SCANS = 1100

@@ -6,9 +6,9 @@ from typing import Any
 from rcl_interfaces.msg import ParameterDescriptor
 from rclpy.node import Node
 
+from ..node_options import Options
 from ..settings import Settings
 from ..support.declarations import walk
-from .options import Options
 
 RCLPY_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 

@@ -8,10 +8,10 @@ from geometry_msgs.msg import PoseWithCovarianceStamped, TransformStamped
 from rclpy.node import Node
 from std_msgs.msg import String
 
+from ..node_options import Options
 from ..sources.bags.transforms import TF
 from .follower import message_class
 from .health import Health
-from .options import Options
 from .outputs import LATCHED, header, pose_message, status_message, transform_message
 from .tracker import LOCALISED, Outcome
 

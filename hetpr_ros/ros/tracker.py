@@ -7,12 +7,12 @@ import numpy as np
 
 from ..geometry.trajectory import Frames
 from ..geometry.transforms import inverse
+from ..node_options import Options
 from ..recognizer import Recognition, Recognizer
 from ..scans.aggregation import Submap, aggregate
 from ..support.kernels import Array
 from .feed import Job
 from .odometer import Motion, Odometer
-from .options import Options
 
 SEARCHING = "searching"
 LOCALISED = "localised"

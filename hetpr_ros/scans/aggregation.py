@@ -58,7 +58,7 @@ def merge(frames: Iterable[Array], settings: Settings) -> Array:
 
 
 def _counted(points: Array, settings: Settings) -> Array:
-    points = downsample(points, settings.std.frame_voxel, settings.max_range)
+    points = downsample(points, settings.needs.counted_voxel, settings.max_range)
     points[:, 3] = 1
     return points
 

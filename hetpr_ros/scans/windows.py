@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator, Sized
+from statistics import median
 
 import numpy as np
 
@@ -20,6 +21,14 @@ log = logging.getLogger(__name__)
 # mean a wrong file or clock.
 UNCOVERED_SHARE = 0.1
 UNCOVERED_SCANS = 20
+# A step in the stamps is a gap if it is longer than both of these; keyframes are seconds apart anyway.
+LONGEST_GAP_NS = 3 * 10**9
+GAP_FRAMES = 5
+JITTER_NS = 500_000_000  # a frame less late than this is out of order, not from an earlier time
+LATE = "a frame is out of order"
+CLOCK_JUMPED = "the clock jumped back"
+GAP = "a gap in the stamps"
+LAYOUT_CHANGED = "the layout changed"
 
 
 def covered(scans: Iterable[Scan], *trajectories: Trajectory) -> Iterator[Scan]:
@@ -49,24 +58,52 @@ def covered(scans: Iterable[Scan], *trajectories: Trajectory) -> Iterator[Scan]:
     log.warning("skipped %d of %d scans that have no pose in %s", skipped, kept + skipped, poses.name)
 
 
+class Continuity:
+    """Tells whether each frame of a stream, live or recorded, follows on from the one before."""
+
+    def __init__(self) -> None:
+        self.newest: Scan | None = None
+        self.lost = 0  # frames, as judged from gaps in the stamps
+        self._steps: deque[int] = deque(maxlen=21)
+
+    def follow(self, scan: Scan) -> str:
+        """Return LATE for a frame to leave out, how a frame breaks the stream, or else nothing."""
+        before = self.newest
+        step = scan.stamp_ns - before.stamp_ns if before else 0
+        if -JITTER_NS < step < 0:
+            return LATE
+        self.newest = scan
+        if step < 0:
+            return CLOCK_JUMPED
+        if before and (scan.frame_id, scan.records.dtype) != (before.frame_id, before.records.dtype):
+            return LAYOUT_CHANGED
+        usual = median(self._steps) if self._steps else 0
+        self._steps.extend([step] if step else [])
+        if step > max(LONGEST_GAP_NS, GAP_FRAMES * usual):
+            return GAP
+        self.lost += max(round(step / usual) - 1, 0) if usual else 0
+        return ""
+
+
 class Window:
-    """The newest frames of a stream, as many as make one cloud."""
+    """The newest frames of a stream, as many as make one cloud. It starts afresh where the stream breaks."""
 
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self._settings, self._continuity = settings, Continuity()
         self._frames: deque[Scan] = deque()
+        self.size = 1
 
     def push(self, scan: Scan) -> tuple[Scan, ...]:
-        """Add a frame and return the window. It starts afresh when time runs backwards."""
-        size = self._settings.frames(scan.livox)
-        if size != self._frames.maxlen or scan.stamp_ns < self._frames[-1].stamp_ns:
-            self._frames = deque(maxlen=size)
-        self._frames.append(scan)
+        """Add a frame and return the window, or nothing if the frame is out of order and left out."""
+        if (fault := self._continuity.follow(scan)) == LATE:
+            return ()
+        self.size = self._settings.frames(scan.livox)
+        self._frames = deque([scan] if fault else [*self._frames, scan], self.size)
         return tuple(self._frames)
 
     @property
     def full(self) -> bool:
-        return len(self._frames) == self._frames.maxlen
+        return len(self._frames) == self.size
 
 
 class Spacing:
@@ -95,7 +132,9 @@ class QueryPicker:
 
     def push(self, scan: Scan) -> tuple[Scan, ...] | None:
         """Add a frame, and return the window if it is a query."""
-        self.frames, self._fresh = self._window.push(scan), self._fresh + 1
+        if not (frames := self._window.push(scan)):
+            return None
+        self.frames, self._fresh = frames, self._fresh + 1
         if not self._window.full:
             return None
         if self._path:

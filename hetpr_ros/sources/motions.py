@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 from ..errors import HetprError
 from ..geometry.trajectory import Frames, Trajectory, refuse_world_frame
-from ..motion import BUILTIN, FROM_TF, NO_ODOMETRY
 from ..motion.frame_tree import FrameTree
 from ..motion.scan_odometry import scan_odometry
+from ..node_options import BUILTIN, FROM_TF, NO_ODOMETRY
 from .recordings import Scans
 
 if TYPE_CHECKING:

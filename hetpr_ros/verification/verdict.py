@@ -7,17 +7,11 @@ from ..geometry.region import Region
 from ..geometry.transforms import SAME_DEGREES, inverse, same_pose, separation
 from ..maps.map import Map
 from ..methods.base import Candidate, Method
+from ..reasons import CONTRADICTED, LOW_OVERLAP, MOVED, NO_STRUCTURE, RIVALLED, UNCONSTRAINED
 from ..scene.levelling import View
 from ..settings import VerificationSettings
 from ..support.kernels import Array
 from .fitting import FROM_AFAR, FROM_CLOSE_BY, Fit, Sample, agreement_of_part, fit, overlap_elsewhere
-
-NO_STRUCTURE = "no match: too little structure in view"
-LOW_OVERLAP = "no match: low overlap with the map"
-CONTRADICTED = "no match: the scan sees through the map's structure"
-UNCONSTRAINED = "ambiguous: fits as well when slid or turned"
-RIVALLED = "ambiguous: another place fits as well"
-MOVED = "no match: the anchor frame does not fit where its window does"
 
 WITNESS_SHARE = 0.5
 # by which an expected pose may be off

@@ -84,7 +84,7 @@ def _files(cell: Cell, config: Config, inputs: dict[tuple[str, str], Input], fol
         settings.max_range,
         settings.voxel,
     ]
-    clouds.append(settings.counted and settings.std.frame_voxel)
+    clouds.append(settings.needs.counted_voxel)
     lidar_map = digest(mapped.fingerprint, clouds, config.place_spacing)
     queries = digest(queried.fingerprint, queried.motion, clouds, config.query_spacing)
     excluded = config.exclude_seconds if cell.pair.query == cell.pair.map else None

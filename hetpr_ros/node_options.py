@@ -2,10 +2,14 @@
 
 from dataclasses import dataclass
 
-from ..errors import HetprError
-from ..motion import BUILTIN, FROM_TF, NO_ODOMETRY
-from ..support.declarations import Group, setting
-from ..support.files import default_map
+from .errors import HetprError
+from .support.declarations import Group, setting
+from .support.files import default_map
+
+# What users can name as a source of poses, beside a topic or a file.
+BUILTIN = "builtin"
+FROM_TF = "tf"
+NO_ODOMETRY = "none"
 
 
 @dataclass(frozen=True)

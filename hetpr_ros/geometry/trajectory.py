@@ -16,7 +16,7 @@ END_SLACK_NS = 150_000_000  # how far past its ends a trajectory is continued: a
 # Two poses further apart than both of these enclose a dropout, where the path is unknown.
 DROPOUT_NS = 2 * 10**9
 DROPOUT_METRES = 6.0
-# A step is a leap if it exceeds the usual velocity by a fixed amount plus a change of it: metres, then radians.
+# A step is a leap if it exceeds the usual one by a fixed amount plus a change of velocity: metres, radians.
 LEAPS = ((0.5, 8.0), (0.05, 3.0))
 FASTEST = 80.0  # metres a second; no velocity above this is usual
 

@@ -1,17 +1,20 @@
 """The command line. The flags for settings derive from their declarations."""
 
 import argparse
-import math
-from collections.abc import Collection
 from dataclasses import fields
-from pathlib import Path
 from typing import Any, NoReturn
 
 from ...errors import HetprError
-from ...settings import PLACE_SPACING, QUERY_SPACING, RIGHT_WITHIN, Settings, read_yaml
+from ...settings import PLACE_SPACING as PLACE_SPACING
+from ...settings import QUERY_SPACING as QUERY_SPACING
+from ...settings import RIGHT_WITHIN as RIGHT_WITHIN
+from ...settings import (
+    Settings,
+    read_yaml,
+)
 from ...sources.hints import Hints
-from ...support.declarations import walk
-from ...support.files import default_map
+from ...support.declarations import walk as walk
+from ...support.files import default_map as default_map
 from . import maps, queries, simulation, tools
 
 

@@ -5,16 +5,8 @@ from dataclasses import fields
 from typing import Any, NoReturn
 
 from ...errors import HetprError
-from ...settings import PLACE_SPACING as PLACE_SPACING
-from ...settings import QUERY_SPACING as QUERY_SPACING
-from ...settings import RIGHT_WITHIN as RIGHT_WITHIN
-from ...settings import (
-    Settings,
-    read_yaml,
-)
+from ...settings import Settings, read_yaml
 from ...sources.hints import Hints
-from ...support.declarations import walk as walk
-from ...support.files import default_map as default_map
 from . import maps, queries, simulation, tools
 
 

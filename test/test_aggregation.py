@@ -59,3 +59,8 @@ def test_frames_out_of_order_are_left_out_and_the_window_goes_on():
 def test_no_window_spans_a_gap_but_keyframes_may_be_seconds_apart():
     assert {window[-1] - window[0] for window in windows_of([*range(25), *range(625, 650)])} == {19}
     assert len(windows_of(range(0, 1250, 50))) == 5
+
+
+def test_an_empty_frame_does_not_break_a_window():
+    scans = [towards_a_wall(0), Scan.from_array(np.empty((0, 3)), PERIOD_NS), towards_a_wall(2)]
+    assert [len(window) for window in query_windows(scans, DRIVE, 0, Settings(aggregate=3))] == [3]

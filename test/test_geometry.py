@@ -19,7 +19,7 @@ from hetpr_ros.geometry.transforms import (
 )
 from hetpr_ros.geometry.voxels import downsample
 from hetpr_ros.scene.overlay import Overlay
-from hetpr_ros.scene.visibility import Sight, visible
+from hetpr_ros.scene.visibility import RangeImage, visible
 
 seeds = st.integers(0, 2**32 - 1)
 angles = st.tuples(*[st.floats(-180, 180)] * 3)
@@ -89,7 +89,7 @@ def test_a_near_wall_hides_a_far_one():
 
 
 def test_only_a_surface_before_the_returns_is_seen_through():
-    sight = Sight(wall(10), 0.0)
+    sight = RangeImage(wall(10), 0.0)
     assert sight.seen_through(wall(6), 0.5) == 1
     assert sight.seen_through(wall(10), 0.5) == 0
     assert sight.seen_through(np.concatenate([wall(10), wall(15), wall(-6)]), 0.5) == 0

@@ -65,6 +65,7 @@ class Continuity:
         self.newest: Scan | None = None
         self.lost = 0  # frames, as judged from gaps in the stamps
         self._steps: deque[int] = deque(maxlen=21)
+        self._layout: tuple[str, np.dtype] | None = None
 
     def follow(self, scan: Scan) -> str:
         """Return LATE for a frame to leave out, how a frame breaks the stream, or else nothing."""
@@ -75,8 +76,10 @@ class Continuity:
         self.newest = scan
         if step < 0:
             return CLOCK_JUMPED
-        if before and (scan.frame_id, scan.records.dtype) != (before.frame_id, before.records.dtype):
-            return LAYOUT_CHANGED
+        if scan.records.size:  # an empty frame has no layout of its own
+            layout, self._layout = self._layout, (scan.frame_id, scan.records.dtype)
+            if layout and layout != self._layout:
+                return LAYOUT_CHANGED
         usual = median(self._steps) if self._steps else 0
         self._steps.extend([step] if step else [])
         if step > max(LONGEST_GAP_NS, GAP_FRAMES * usual):

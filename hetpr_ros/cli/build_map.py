@@ -8,6 +8,7 @@ from ..geometry.trajectory import Trajectory
 from ..mapping.from_cloud import build_map_from_cloud
 from ..mapping.from_drive import build_map
 from ..mapping.merge import extend_map
+from ..mapping.writing import check_replaceable
 from ..maps.map import Map
 from ..sources.clouds.cloud_files import read_cloud
 from ..sources.clouds.tiles import find_tiles, may_be_tiles
@@ -22,7 +23,11 @@ from .arguments import hints_of, settings_of
 def run(arguments: Namespace) -> None:
     if arguments.aligned and not arguments.append:
         raise HetprError("--aligned is about a drive that is added to a map; add --append")
-    stored = Map(arguments.output).header["settings"] if arguments.append else {}
+    if arguments.overwrite and arguments.append:
+        raise HetprError("--append keeps the map's drives and --overwrite drops them; give one of the two")
+    if not arguments.append:
+        check_replaceable(arguments.output, overwrite=arguments.overwrite)
+    stored = Map(arguments.output).settings if arguments.append else None
     settings, hints = settings_of(arguments, stored), Hints(**hints_of(arguments))
     poses: Trajectory | None
     if arguments.append:
@@ -31,10 +36,14 @@ def run(arguments: Namespace) -> None:
     elif tiles := find_tiles(arguments.source, hints):
         poses = read_poses(Path(arguments.poses), hints) if arguments.poses else None
         clouds = (read_cloud(tile, hints.layout) for tile in progress(tiles, "reading tiles"))
-        lidar_map = build_map_from_cloud(clouds, arguments.output, settings, poses, arguments.spacing)
+        lidar_map = build_map_from_cloud(
+            clouds, arguments.output, settings, poses, arguments.spacing, overwrite=arguments.overwrite
+        )
     else:
         scans, poses = _drive(arguments, hints)
-        lidar_map = build_map(scans, poses, arguments.output, settings, arguments.spacing)
+        lidar_map = build_map(
+            scans, poses, arguments.output, settings, arguments.spacing, overwrite=arguments.overwrite
+        )
     along = f" along {poses.name}" if poses else ""
     megabytes = lidar_map.path.stat().st_size / 1e6
     print(f"wrote {lidar_map.path}: {len(lidar_map)} places{along}, {megabytes:.1f} MB")

@@ -16,7 +16,7 @@ def describe_map(lidar_map: Map) -> Iterator[str]:
     yield extent(lidar_map.positions)
     tilt = np.degrees(np.arccos(lidar_map.up[2].clip(-1, 1)))
     yield f"z axis {tilt:.0f} degrees from up; {'indoor' if lidar_map.scale < 1 else 'outdoor'} scale"
-    defaults, settings = Settings().flat(), lidar_map.header["settings"]
+    defaults, settings = Settings().flat(), lidar_map.settings.flat()
     changed = [f"{name} {value}" for name, value in settings.items() if value != defaults.get(name)]
     yield f"built with {', '.join(changed) or 'default settings'}"
 

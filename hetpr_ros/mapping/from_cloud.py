@@ -35,6 +35,8 @@ def build_map_from_cloud(
     settings: Settings | None = None,
     poses: Trajectory | None = None,
     spacing: float = PLACE_SPACING,
+    *,
+    overwrite: bool = False,
 ) -> Map:
     """Write a map from points in the map frame, given as one array or as tiles, and return it.
 
@@ -44,7 +46,7 @@ def build_map_from_cloud(
     settings, picker = settings or Settings(), Spacing(spacing)
     if poses:
         check_drive(poses, len(poses.rows), spacing)
-    with new_map(Path(path), settings) as draft:
+    with new_map(Path(path), settings, overwrite=overwrite) as draft:
         cubes = _fuse([clouds] if isinstance(clouds, np.ndarray) else clouds, fused_voxel(settings))
         if not cubes:
             raise HetprError("the cloud has no valid points; check the file")

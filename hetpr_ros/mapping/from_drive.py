@@ -11,7 +11,7 @@ from ..errors import HetprError
 from ..geometry.trajectory import Trajectory
 from ..geometry.transforms import move, rigid
 from ..geometry.voxels import downsample
-from ..maps.map import STRETCH, Map
+from ..maps.map import BETWEEN_DRIVES, Map
 from ..scans.aggregation import aggregate, anchor_of, moved_points
 from ..scans.scan import Scan
 from ..scans.windows import Spacing, Window, covered
@@ -21,7 +21,6 @@ from ..support.threads import Submit, pipeline
 from .writing import Draft, check_drive, fused_voxel, new_map
 
 PATCH_LENGTH = 40.0  # metres of path whose frames are fused into one patch
-BETWEEN_DRIVES = 3 * STRETCH  # counted as path, so that no place draws on another drive's patches
 PENDING_POINTS = 2_000_000
 FRAMES_AHEAD = 16  # enough to keep the other cores busy while a patch is fused and packed
 
@@ -33,14 +32,16 @@ def build_map(
     settings: Settings | None = None,
     spacing: float = PLACE_SPACING,
     onto: Map | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Map:
     """Write a map with a place every `spacing` metres, and return it. `poses` are the sensor's.
 
-    The map starts with all that `onto` holds.
+    The map starts with all that `onto` holds. A map of several drives is replaced only with `overwrite`.
     """
     if isinstance(scans, Sized):
         check_drive(poses, len(scans), spacing)
-    with growing_maps({Path(path): settings or Settings()}, poses, spacing, onto) as add:
+    with growing_maps({Path(path): settings or Settings()}, poses, spacing, onto, overwrite) as add:
         for scan in covered(scans, poses):
             add(scan)
     return Map(path)
@@ -48,12 +49,17 @@ def build_map(
 
 @contextmanager
 def growing_maps(
-    variants: Mapping[Path, Settings], poses: Trajectory, spacing: float, onto: Map | None = None
+    variants: Mapping[Path, Settings],
+    poses: Trajectory,
+    spacing: float,
+    onto: Map | None = None,
+    overwrite: bool = False,
 ) -> Iterator[Callable[[Scan], None]]:
     """Yield a function that adds a scan to several maps, which share the first one's fused surfaces."""
     with ExitStack() as stack:
         maps = [
-            _Places(stack.enter_context(new_map(*pair, onto)), pair[1], spacing) for pair in variants.items()
+            _Places(stack.enter_context(new_map(*pair, onto, overwrite)), pair[1], spacing)
+            for pair in variants.items()
         ]
         patches = _Patches([places.draft for places in maps], maps[0].settings)
         route: list[Array] = []

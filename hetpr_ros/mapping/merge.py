@@ -14,6 +14,7 @@ from ..maps.map import Map
 from ..recognizer import Recognizer
 from ..scans.scan import Scan
 from ..settings import PLACE_SPACING, QUERY_SPACING, Settings
+from ..support.files import sole_writer
 from ..support.kernels import Array
 from .from_drive import build_map
 
@@ -36,15 +37,22 @@ def extend_map(
     spacing: float = PLACE_SPACING,
     aligned: bool = False,
 ) -> Map:
-    """Add a drive to a map, and return the map. `scans` are read twice unless the poses are `aligned`."""
-    lidar_map, settings = Map(path), settings or Settings()
-    if not lidar_map.header["aggregate"]:
-        raise HetprError(f"{path} was made from one cloud; build it again from all the clouds in one folder")
-    if lidar_map.header["counted"] != settings.counted:
-        raise HetprError(f"{path} was built for {lidar_map.header['settings']['method']}; give that --method")
-    if not aligned:
-        poses = _in_map(Recognizer(lidar_map, replace(settings, verify=True)), scans, poses)
-    return build_map(scans, poses, path, settings, spacing, lidar_map)
+    """Add a drive to a map, and return the map. `scans` are read twice unless the poses are `aligned`.
+
+    The map's own settings apply unless others are given.
+    """
+    with sole_writer(Path(path)):
+        lidar_map = Map(path)
+        settings = settings or lidar_map.settings
+        if not lidar_map.header["aggregate"]:
+            raise HetprError(
+                f"{path} was made from one cloud; build it again from all the clouds in one folder"
+            )
+        if lidar_map.header["counted"] != settings.counted:
+            raise HetprError(f"{path} was built for {lidar_map.settings.method}; give that --method")
+        if not aligned:
+            poses = _in_map(Recognizer(lidar_map, replace(settings, verify=True)), scans, poses)
+        return build_map(scans, poses, path, settings, spacing, lidar_map)
 
 
 def _in_map(recognizer: Recognizer, scans: Iterable[Scan], poses: Trajectory) -> Trajectory:

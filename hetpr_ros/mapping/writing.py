@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from ..maps.map import Map
 from ..maps.packing import CloudWriter
 from ..methods import create_method
 from ..settings import LEARNED, Settings
-from ..support.files import atomic_write
+from ..support.files import atomic_write, sole_writer
 from ..support.kernels import Array
 from ..support.progress import progress
 from .survey import find_scale, find_up
@@ -45,6 +45,23 @@ def check_drive(poses: Trajectory, frames: int, spacing: float) -> None:
     positions = poses.rows[:, :3]
     length = np.linalg.norm(np.diff(positions, axis=0), axis=1).sum()
     check_size(min(frames, length / spacing) if spacing else frames, np.ptp(positions, axis=0).max())
+
+
+def check_replaceable(path: Path, onto: Map | None = None, overwrite: bool = False) -> None:
+    """Refuse to write over a file that is no map, or over drives that the new map does not hold."""
+    if path.is_file() and path.suffix != ".hetpr" and path.stat().st_size and not is_map(path):
+        raise HetprError(f"{path} exists and is not a map; write to another file")
+    try:
+        old = Map(path)
+    except HetprError:  # there is none, or it is damaged
+        return
+    if onto is not None and onto.header["id"] != old.header["id"]:
+        raise HetprError(f"{path} was replaced while this drive was being added; add it again")
+    if onto is None and not overwrite and old.drive_count > 1:
+        raise HetprError(
+            f"{path} holds {old.drive_count} drives, which would be lost; add --append to keep them, "
+            "or --overwrite (in Python, overwrite=True) to replace them"
+        )
 
 
 def fused_voxel(settings: Settings) -> float:
@@ -89,13 +106,14 @@ class Draft:
 
 
 @contextmanager
-def new_map(path: Path, settings: Settings, onto: Map | None = None) -> Iterator[Draft]:
+def new_map(
+    path: Path, settings: Settings, onto: Map | None = None, overwrite: bool = False
+) -> Iterator[Draft]:
     """Yield a draft to fill; then survey it, describe it for the chosen method, and put it at `path`."""
-    if path.is_file() and path.suffix != ".hetpr" and path.stat().st_size and not is_map(path):
-        raise HetprError(f"{path} exists and is not a map; write to another file")
+    check_replaceable(path, onto, overwrite)
     method = create_method(settings)
     method.equip(onto.reader.series(f"{method.name}/") if onto else {})  # fail now, if weights are lacking
-    with atomic_write(path) as file:
+    with ExitStack() as held, atomic_write(path) as file:
         writer = Writer(file)
         draft = Draft(writer, settings, onto)
         yield draft
@@ -110,3 +128,6 @@ def new_map(path: Path, settings: Settings, onto: Map | None = None) -> Iterator
             for name, series in onto.reader.series(f"{LEARNED}/").items():
                 writer.append(f"{LEARNED}/{name}", series[0])
         writer.finish(lidar_map.header)
+        if onto is None:  # whoever extends a map has held it since reading it
+            held.enter_context(sole_writer(path))
+        check_replaceable(path, onto, overwrite)

@@ -34,7 +34,7 @@ def open_index(lidar_map: Map, method: Method) -> Index:
         method.name,
     )
     try:
-        with atomic_write(kept) as file:
+        with atomic_write(kept, like=lidar_map.path) as file:
             return _derive(file, str(kept), lidar_map, method)
     except OSError as error:
         log.warning(

@@ -1,6 +1,7 @@
 """An open map: places with their poses and clouds, and the fused surfaces around them."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from .container import Reader
 from .packing import CloudReader
 
 STRETCH = 50.0  # metres of path, each way, whose frames make up a place's surroundings
+BETWEEN_DRIVES = 3 * STRETCH  # counted as path, so that no place draws on another drive's patches
 NO_STAMP = -1
 # Where a map has no counts, each voxel is taken to be hit by this share of the frames that its cloud
 # stands for: more if the cloud is one frame than if it is merged from many.
@@ -66,6 +68,19 @@ class Map:
     def scale(self) -> float:
         """The size of the scene relative to a street, by which cells and tolerances shrink indoors."""
         return float(self.header["scale"])
+
+    @property
+    def settings(self) -> Settings:
+        """Those that it was built with, less any that this release does not know or allow."""
+        settings, stored = Settings(), self.header["settings"]
+        for name in 2 * [name for name in stored if name != "weights"]:  # twice, as some limit each other
+            with suppress(HetprError):
+                settings = settings.updated({name: stored[name]})
+        return settings
+
+    @property
+    def drive_count(self) -> int:
+        return 1 + int(np.isin(np.unique(self._patch_bounds[:, 4]), self.along + BETWEEN_DRIVES).sum())
 
     @cached_property
     def positions(self) -> Array:

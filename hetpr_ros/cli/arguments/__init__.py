@@ -27,10 +27,10 @@ def parser() -> argparse.ArgumentParser:
     return main
 
 
-def settings_of(arguments: argparse.Namespace, stored: dict[str, Any] | None = None) -> Settings:
+def settings_of(arguments: argparse.Namespace, stored: Settings | None = None) -> Settings:
     """Return the settings: flags beat the file, which beats a map's `stored` ones and the defaults."""
     flags = {name: getattr(arguments, name) for name in Settings().flat() if name in arguments}
-    start = Settings().updated({name: value for name, value in (stored or {}).items() if name != "weights"})
+    start = stored or Settings()
     return start.updated((read_yaml(arguments.settings) if arguments.settings else {}) | flags)
 
 

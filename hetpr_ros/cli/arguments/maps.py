@@ -18,6 +18,9 @@ def declare(commands: Any) -> None:
     option(build, "--poses", POSES, str, None, "a topic, a pose file, tf, tf:FRAME or builtin")
     build.add_argument("--append", action="store_true", help="add the drive to the map, aligning it first")
     build.add_argument("--aligned", action="store_true", help="its poses are in that map's frame already")
+    build.add_argument(
+        "--overwrite", action="store_true", help="replace a map even if it holds several drives"
+    )
     source_options(build, PLACE_SPACING, "places")
 
     info = add_command(commands, "info", "describe a map, a recording or a cloud", "MAP|SOURCE [options]")

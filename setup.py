@@ -17,7 +17,11 @@ setup(
     package_data={"hetpr_ros": ["py.typed"]},
     python_requires=">=3.10",
     install_requires=[line for line in REQUIREMENTS if not line.startswith("#")],
-    extras_require={"dask": ["distributed>=2024.1"], "torch": ["torch>=2.6", "safetensors>=0.4"]},
+    extras_require={
+        "dask": ["distributed>=2024.1"],
+        "torch": ["torch>=2.6", "safetensors>=0.4"],
+        "view": ["viser>=1.0"],
+    },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/hetpr_ros"]),
         ("share/hetpr_ros", ["package.xml"]),

@@ -1,1 +1,1 @@
-"""Seeded worlds, ray-cast with the scan patterns of four LiDARs. For the demo, tests and benchmarks."""
+"""Seeded worlds, ray-cast with the scan patterns of six LiDARs. For the demo, tests and benchmarks."""

@@ -1,4 +1,4 @@
-"""Scan patterns of HeLiPR's four LiDARs, and the point layouts that its player publishes."""
+"""Scan patterns and point layouts: HeLiPR's four LiDARs, a Mid-360 and a hemispherical one."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -50,6 +50,19 @@ def _rosette(frame: int) -> Array:
     return _directions(35.2 * swing.real, 37.6 * swing.imag + np.linspace(-1, 1, 6))
 
 
+def _weave(frame: int) -> Array:
+    """Return a Mid-360's four beams, which circle while they nod between -7° and 52°."""
+    seconds = (frame + np.arange(5000)[:, None] / 5000) * SWEEP_NS / 1e9
+    nod = np.sin(2 * np.pi * 181.3 * seconds)
+    return _directions(360 * 10.37 * seconds + 0.7 * np.arange(4), 22.5 + 26.5 * nod + np.linspace(-3, 3, 4))
+
+
+def _dome(frame: int) -> Array:
+    """Return one beam that swings from horizon to horizon through the zenith, on a slowly turning head."""
+    seconds = (frame + np.arange(6400)[:, None] / 6400) * SWEEP_NS / 1e9
+    return _directions(360 * 5.55 * seconds, 180 * (216.1 * seconds % 1))
+
+
 def _layout(step: int, **fields: tuple[str, int]) -> np.dtype:
     return np.dtype(
         {
@@ -83,5 +96,7 @@ SENSORS = {
         Sensor("velodyne", 100, _VELODYNE, "time", "ring", partial(_raster, 360, 1800, 30, 16)),
         Sensor("avia", 450, LIVOX_POINT, "offset_time", "line", _rosette, keeps_misses=True),
         Sensor("aeva", 150, _AEVA, "time_offset_ns", "line_index", partial(_raster, 120, 1200, 19.2, 64)),
+        Sensor("mid360", 70, LIVOX_POINT, "offset_time", "line", _weave, keeps_misses=True),
+        Sensor("hemisphere", 30, _VELODYNE, "time", "ring", _dome),
     )
 }

@@ -17,6 +17,7 @@ from .maps.indexes import open_index
 from .maps.map import Map
 from .methods import create_method
 from .methods.base import Candidate
+from .motion.body import without_body
 from .reasons import BELOW_THRESHOLD, CODES, NO_CANDIDATE, NO_STRUCTURE
 from .scans.aggregation import Submap, aggregate
 from .scans.scan import Scan
@@ -86,7 +87,9 @@ class Recognizer:
             raise HetprError(f"the poses of {odometry.name} do not cover the scans' times; give some that do")
         seconds: dict[str, float] = {}
         with _timed(seconds, "preprocess"):
-            submap = aggregate(window, odometry, self.settings)
+            submap = aggregate(
+                [without_body(scan, self.settings) for scan in window], odometry, self.settings
+            )
         answer = (self._forked or self.recognize_submap)(submap, region)
         return replace(answer, seconds=seconds | answer.seconds)
 

@@ -98,6 +98,24 @@ class VerificationSettings:
 
 
 @dataclass(frozen=True)
+class BodySettings:
+    """A box around the robot in the LiDAR's frame, whose points are dropped. All zeros mean none."""
+
+    min_x: float = setting(0.0, "drop points in this box around the robot, in the LiDAR's frame, m", -50, 50)
+    max_x: float = setting(0.0, "the same box, m", -50, 50)
+    min_y: float = setting(0.0, "the same box, m", -50, 50)
+    max_y: float = setting(0.0, "the same box, m", -50, 50)
+    min_z: float = setting(0.0, "the same box, m", -50, 50)
+    max_z: float = setting(0.0, "the same box, m", -50, 50)
+
+    @property
+    def spans(self) -> dict[str, tuple[float, float]]:
+        """The box along each axis, or nothing if there is no box."""
+        spans = {axis: (getattr(self, f"min_{axis}"), getattr(self, f"max_{axis}")) for axis in "xyz"}
+        return spans if any(map(any, spans.values())) else {}
+
+
+@dataclass(frozen=True)
 class Settings(Group):
     """Settings of the whole pipeline. Invalid values are refused on construction."""
 
@@ -120,6 +138,8 @@ class Settings(Group):
     std: StdSettings = StdSettings()
     ring_pp: RingSettings = RingSettings()
     logg3d: Logg3dSettings = Logg3dSettings()
+    min_range: float = setting(0.0, "drop points nearer than this to their LiDAR, m", 0, 100)
+    body: BodySettings = BodySettings()
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -127,6 +147,11 @@ class Settings(Group):
             raise HetprError(f"{self.method} takes no weights; leave them out, or choose method {LEARNED}")
         if self.ring_pp.min_z >= self.ring_pp.max_z:
             raise HetprError("ring_pp.min_z must be below ring_pp.max_z")
+        if self.min_range >= self.max_range:
+            raise HetprError("min_range must be below max_range")
+        for axis, (low, high) in self.body.spans.items():
+            if low >= high:
+                raise HetprError(f"body.min_{axis} must be below body.max_{axis}; give all six sides")
 
     @property
     def needs(self) -> Needs:

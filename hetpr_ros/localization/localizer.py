@@ -9,6 +9,7 @@ import numpy as np
 from ..geometry.region import Region
 from ..geometry.trajectory import Trajectory
 from ..maps.map import Map
+from ..motion.body import without_body
 from ..motion.odometer import Odometer
 from ..recognizer import Recognizer
 from ..scans.aggregation import aggregate
@@ -47,6 +48,7 @@ class Localizer:
 
     def update(self, scan: Scan, odometry: Trajectory | None = None) -> Estimate:
         """Take the next scan. `odometry` are the LiDAR's poses around its stamp; without, ours stands in."""
+        scan = without_body(scan, self.recognizer.settings)
         if self._continuity.follow(scan):
             self._odometer = Odometer()
         motion, frames = self._odometer.advance(scan, odometry), self._window.push(scan) or (scan,)

@@ -12,6 +12,7 @@ from ..geometry.trajectory import Trajectory
 from ..geometry.transforms import move, rigid
 from ..geometry.voxels import downsample
 from ..maps.map import BETWEEN_DRIVES, Map
+from ..motion.body import without_body
 from ..scans.aggregation import aggregate, anchor_of, moved_points
 from ..scans.scan import Scan
 from ..scans.windows import Spacing, Window, covered
@@ -67,6 +68,7 @@ def growing_maps(
 
         def add(scan: Scan) -> None:
             nonlocal metres
+            scan = without_body(scan, maps[0].settings)
             position = poses.at(scan.stamp_ns)[:3, 3].copy()
             metres += float(np.linalg.norm(position - route[-1])) if route else 0.0
             route.append(position)

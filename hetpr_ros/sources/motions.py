@@ -8,6 +8,7 @@ from ..geometry.trajectory import Frames, Trajectory, refuse_world_frame
 from ..motion.frame_tree import FrameTree
 from ..motion.scan_odometry import scan_odometry
 from ..node_options import BUILTIN, FROM_TF, NO_ODOMETRY
+from ..settings import Settings
 from .recordings import Scans
 
 if TYPE_CHECKING:
@@ -24,8 +25,9 @@ DRIFTS = (
 class Motions:
     """Each source is a topic, a file, `tf`, `tf:FRAME` or `builtin`."""
 
-    def __init__(self, scans: Scans) -> None:
-        self._scans = scans
+    def __init__(self, scans: Scans, settings: Settings | None = None) -> None:
+        """The built-in odometry leaves out what `settings` say is the robot's own body."""
+        self._scans, self._settings = scans, settings or Settings()
         self._bag: Bag | None = getattr(scans, "bag", None)
         self._frame = scans.frame_id.lstrip("/")
         refuse_world_frame(self._frame)

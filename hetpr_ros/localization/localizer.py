@@ -23,7 +23,11 @@ class Localizer:
     """Finds a stream of scans in a map, and keeps them found. One thread at a time may call it."""
 
     def __init__(
-        self, map: Map | str | Path, settings: Settings | None = None, searcher: Executor | None = None
+        self,
+        map: Map | str | Path,
+        settings: Settings | None = None,
+        searcher: Executor | None = None,
+        search_period: float = 0.0,
     ) -> None:
         """With a `searcher`, a pool of threads, searches run there and do not hold up `update`."""
         self.recognizer = Recognizer(map, settings)

@@ -47,3 +47,10 @@ class _CompileNotice(event.Listener):
 
 
 event.register("numba:compile", _CompileNotice())
+
+
+def leaf_kernel(function: Function) -> Function:
+    """Compile a kernel that makes no array. It counts no references, which would cost more than its work."""
+    compiled: Any = kernel(function)
+    compiled.targetoptions["_nrt"] = False
+    return cast(Function, compiled)

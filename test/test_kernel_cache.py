@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -7,21 +8,55 @@ HEAD = "import numpy as np\nfrom hetpr_ros.support.kernels import kernel\n"
 PARTS = HEAD + "A = 1\nB = np.array([10])\nC = 100\n@kernel\ndef callee():\n    return 1000 + C\n"
 USER = HEAD + "from . import parts\nfrom .parts import A, callee\n"
 USER += "@kernel\ndef total():\n    return A + parts.B[0] + callee()\n"
+CALL = "from toy.user import total; print(total(), sum(total.stats.cache_hits.values()))"
 
 
-def run(folder):
-    code = "from toy.user import total; print(total(), sum(total.stats.cache_hits.values()))"
-    return subprocess.check_output([sys.executable, "-B", "-c", code], cwd=folder, text=True).split()
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "total"),
-    [("A = 1", "A = 2", 1112), ("[10]", "[20]", 1121), ("C = 100", "C = 200", 1211), ("1000", "2000", 2111)],
-)
-def test_a_change_in_another_file_compiles_a_kernel_again(tmp_path, old, new, total):
+@pytest.fixture
+def toy(tmp_path):
     (toy := tmp_path / "toy").mkdir()
     (toy / "user.py").write_text(USER)
     (toy / "parts.py").write_text(PARTS)
-    assert [run(tmp_path), run(tmp_path)] == [["1111", "0"], ["1111", "1"]]
-    (toy / "parts.py").write_text(PARTS.replace(old, new))
-    assert run(tmp_path) == [str(total), "0"]
+    assert run(toy) == (1111, False)
+    return toy
+
+
+def run(toy):
+    """Return the toy's result, and whether its kernel came from the cache."""
+    environment = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(toy.parent / "cache")}
+    command = [sys.executable, "-B", "-c", CALL]
+    total, hits = subprocess.check_output(command, cwd=toy.parent, env=environment).split()
+    return int(total), int(hits) > 0
+
+
+def test_a_change_in_another_file_compiles_a_kernel_again(toy):
+    text = PARTS
+    for old, new, total in [
+        ("A = 1", "A = 2", 1112),
+        ("[10]", "[20]", 1122),
+        ("C = 1", "C = 2", 1222),
+        ("1000", "2000", 2222),
+    ]:
+        text = text.replace(old, new)
+        (toy / "parts.py").write_text(text)
+        assert run(toy) == (total, False)
+    assert len(list(toy.rglob("*total*.nbc"))) == 1
+
+
+def test_an_install_keeps_its_kernels_when_copied_and_read_only(toy):
+    (toy / "user.py").write_text("# a comment, and a new date\n" + USER)
+    for path in (toy, toy / "__pycache__"):
+        path.chmod(0o555)
+    assert run(toy) == (1111, True)
+
+
+def test_a_cut_off_file_is_replaced(toy):
+    (file,) = toy.rglob("*total*.nbc")
+    file.write_bytes(file.read_bytes()[:500])
+    assert [run(toy), run(toy)] == [(1111, False), (1111, True)]
+
+
+def test_kernels_go_to_the_users_cache_if_the_install_takes_none(toy):
+    (toy / "__pycache__").rename(toy / "aside")
+    (toy / "__pycache__").touch()  # unlike permissions, this stops root too
+    assert [run(toy), run(toy)] == [(1111, False), (1111, True)]
+    assert list((toy.parent / "cache" / "toy").glob("*total*.nbc"))

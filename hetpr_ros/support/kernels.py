@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
@@ -20,10 +19,10 @@ _FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use, cache it on disk, and let other threads run beside it."""
-    compiled = numba.njit(nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function)
-    # Numba caches beside the source, or else in the user's cache folder. A container may allow neither.
-    with suppress(RuntimeError):
-        compiled._cache = KernelCache(function)
+    compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, fastmath=_FAST_MATH, error_model="numpy")(
+        function
+    )
+    compiled._cache = KernelCache(compiled)
     return cast(Function, compiled)
 
 

@@ -16,8 +16,8 @@ from hetpr_ros.geometry.voxels import downsample
 from hetpr_ros.methods.logg3d.network import convolution
 from hetpr_ros.methods.logg3d.network.backbone import Backbone
 from hetpr_ros.methods.logg3d.network.convolution import Layer
+from hetpr_ros.methods.logg3d.network.grids import Batch
 from hetpr_ros.methods.logg3d.network.model import Network
-from hetpr_ros.methods.logg3d.network.sites import Batch
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.worlds import town
 from hetpr_ros.support.kernels import Array
@@ -79,8 +79,8 @@ def _scans() -> tuple[str, list[Array]]:
     return kind, [cloud[np.argsort(np.linalg.norm(cloud[:, :3], axis=1))[:POINTS]] for cloud in spread]
 
 
-class _PeerSites:
-    """Stands in for `Sites`. In place of pairs it hands a layer the job, for spconv to find its own."""
+class _PeerGrid:
+    """Stands in for `Grid`. In place of pairs it hands a layer the job, for spconv to find its own."""
 
     def __init__(self, tensor: Any, halvings: int = 0) -> None:
         self.tensor, self.halvings = tensor, halvings
@@ -96,17 +96,17 @@ class _PeerLayer(torch.nn.Module):
         self.convolution: Any = None
 
     def forward(self, features: Any, pairs: Any, shortcut: Any = None, rectify: bool = True) -> Any:
-        job, sites = pairs
+        job, grid = pairs
         if job == "own":
             out = torch.addmm(self.shift, features, self.kernel[0])
         else:
-            self.convolution = self.convolution or self._convolution(job, sites.halvings)
-            source = sites.coarser if job == "up" else sites
+            self.convolution = self.convolution or self._convolution(job, grid.halvings)
+            source = grid.coarser if job == "up" else grid
             result = self.convolution(source.tensor.replace_feature(features))
             if job == "down":
-                sites.coarser = _PeerSites(result, sites.halvings + 1)
+                grid.coarser = _PeerGrid(result, grid.halvings + 1)
             elif job == "around":
-                sites.tensor.indice_dict = result.indice_dict  # so that the level's pairs are found once
+                grid.tensor.indice_dict = result.indice_dict  # so that the level's pairs are found once
             out = result.features.add_(self.shift)
         out = out if shortcut is None else out.add_(shortcut)
         return out.relu_() if rectify else out
@@ -138,23 +138,23 @@ def _peer_run(peer: Backbone, points: Array) -> Callable[[], torch.Tensor]:
     shape = ((batch.indices.max(axis=0) // 16 + 1) * 16).tolist()
 
     def work() -> torch.Tensor:
-        finest = _PeerSites(spconv.SparseConvTensor(torch.tensor(batch.points), indices, shape, 1))
+        finest = _PeerGrid(spconv.SparseConvTensor(torch.tensor(batch.points), indices, shape, 1))
 
         def corners(halvings: int) -> tuple[Array, Array, Array]:
             if halvings not in tables:
                 tables[halvings] = _renumbered(batch, halvings, finest)
             return tables[halvings]
 
-        return peer(SimpleNamespace(points=batch.points, sites=finest, corners=corners))
+        return peer(SimpleNamespace(points=batch.points, grid=finest, corners=corners))
 
     return work
 
 
-def _renumbered(batch: Batch, halvings: int, sites: Any) -> tuple[Array, Array, Array]:
-    """Return our interpolation tables in spconv's order of sites."""
+def _renumbered(batch: Batch, halvings: int, grid: Any) -> tuple[Array, Array, Array]:
+    """Return our interpolation tables in spconv's order of voxels."""
     for _ in range(halvings):
-        sites = sites.coarser
-    theirs = {tuple(cell): row for row, cell in enumerate(sites.tensor.indices[:, 1:].tolist())}
+        grid = grid.coarser
+    theirs = {tuple(cell): row for row, cell in enumerate(grid.tensor.indices[:, 1:].tolist())}
     rows, corners, shares = batch.corners(halvings)
     numbers = np.empty(len(theirs), np.int64)
     numbers[rows] = [theirs[tuple(cell)] for cell in (batch.indices >> halvings).tolist()]

@@ -12,10 +12,10 @@ from torch.nn import functional
 from hetpr_ros import HetprError
 from hetpr_ros.methods.logg3d.network.backbone import Bridge
 from hetpr_ros.methods.logg3d.network.convolution import Kernel, convolve
+from hetpr_ros.methods.logg3d.network.grids import Batch
 from hetpr_ros.methods.logg3d.network.inputs import InputSettings, prepare
 from hetpr_ros.methods.logg3d.network.model import Network, load_network
 from hetpr_ros.methods.logg3d.network.pooling import pool
-from hetpr_ros.methods.logg3d.network.sites import Batch
 
 SIDE = 12
 
@@ -27,11 +27,11 @@ def occupied(rng, share):
 
 
 def cells_of(batch):
-    """Return the cloud's number and the voxel of each site, at strides 1 and 2."""
+    """Return the cloud's number and the indices of each voxel, at strides 1 and 2."""
     numbers = np.concatenate([np.full(rows.stop - rows.start, i) for i, rows in enumerate(batch.clouds)])
     fine = np.column_stack([numbers, batch.points[:, :3].astype(int)])
-    coarse = np.zeros((len(batch.sites.coarser), 4), int)
-    coarse[batch.sites.parents] = fine // [1, 2, 2, 2]
+    coarse = np.zeros((len(batch.grid.coarser), 4), int)
+    coarse[batch.grid.parents] = fine // [1, 2, 2, 2]
     assert {*map(tuple, coarse)} == {*map(tuple, fine // [1, 2, 2, 2])}
     return fine, coarse
 
@@ -71,7 +71,7 @@ def test_sparse_convolution_equals_dense_forward_and_backward(kind, dtype, threa
         inputs, outputs = {"around": (fine, fine), "down": (fine, coarse), "up": (coarse, fine)}[kind]
         shapes = (len(inputs), channels[0]), (27 if kind == "around" else 8, *channels)
         given = [torch.tensor(rng.normal(size=shape).astype(dtype), requires_grad=True) for shape in shapes]
-        ours, theirs = convolve(*given, getattr(batch.sites, kind)), dense(kind, *given, inputs, outputs)
+        ours, theirs = convolve(*given, getattr(batch.grid, kind)), dense(kind, *given, inputs, outputs)
         slope = torch.tensor(rng.normal(size=ours.shape).astype(dtype))
         results = [(out, *torch.autograd.grad(out, given, slope)) for out in (ours, theirs)]
         torch.testing.assert_close(*results, rtol=0, atol=5e-4 if dtype == "float32" else 1e-10)
@@ -80,34 +80,34 @@ def test_sparse_convolution_equals_dense_forward_and_backward(kind, dtype, threa
 @given(st.integers(0, 2**32), st.integers(1, 250), st.integers(8, 170), st.booleans())
 def test_rounding_to_16_bits_is_close_and_never_overflows(seed, inputs, outputs, aligned):
     rng = np.random.default_rng(seed)
-    sites = Batch([occupied(rng, 0.05)], 1.0).sites
+    grid = Batch([occupied(rng, 0.05)], 1.0).grid
     features, kernel = (
         torch.tensor(np.ones(shape) if aligned else rng.normal(size=shape), dtype=torch.float32)
-        for shape in ((len(sites), inputs), (27, inputs, outputs))
+        for shape in ((len(grid), inputs), (27, inputs, outputs))
     )
-    features *= 10.0 ** torch.tensor(rng.integers(-3, 4, (len(sites), 1)))
+    features *= 10.0 ** torch.tensor(rng.integers(-3, 4, (len(grid), 1)))
     kernel *= 10.0 ** torch.tensor(rng.integers(-3, 4, outputs))
     features[0], kernel[:, :, 0] = 0, 0
     lengths, widths = features.norm(dim=1, keepdim=True), kernel.norm(dim=1).amax(dim=0).expand(27, 1, -1)
-    error = Kernel(kernel, rounded=True).apply(features, sites.around) - convolve(
-        features, kernel, sites.around
+    error = Kernel(kernel, rounded=True).apply(features, grid.around) - convolve(
+        features, kernel, grid.around
     )
-    assert (error.abs() <= 1e-3 * convolve(lengths, widths, sites.around)).all()
+    assert (error.abs() <= 1e-3 * convolve(lengths, widths, grid.around)).all()
 
 
 @given(st.integers(0, 2**32), st.sampled_from([1, 2, 3]))
-def test_points_and_sites_exchange_features_as_defined(seed, halvings):
+def test_points_and_voxels_exchange_features_as_defined(seed, halvings):
     rng, stride = np.random.default_rng(seed), 2**halvings
     batch = Batch([occupied(rng, 0.03)], 1.0)
     bridge, xyz = Bridge(batch, halvings, "cpu"), batch.points[:, :3].astype(float)
-    sites = np.zeros((int(bridge.rows.max()) + 1, 3))
-    sites[bridge.rows] = xyz // stride * stride
-    shares = np.maximum(1 - np.abs(xyz[:, None] - sites) / stride, 0).prod(axis=2)
-    on_sites, on_points = rng.normal(size=(len(sites), 3)), rng.normal(size=(len(xyz), 3))
-    interpolated = shares @ on_sites / shares.sum(axis=1, keepdims=True)
-    np.testing.assert_allclose(bridge.to_points(torch.tensor(on_sites)), interpolated, atol=1e-6)
-    means = [on_points[(xyz // stride * stride == site).all(axis=1)].mean(axis=0) for site in sites]
-    np.testing.assert_allclose(bridge.to_sites(torch.tensor(on_points)), means, atol=1e-12)
+    grid = np.zeros((int(bridge.rows.max()) + 1, 3))
+    grid[bridge.rows] = xyz // stride * stride
+    shares = np.maximum(1 - np.abs(xyz[:, None] - grid) / stride, 0).prod(axis=2)
+    on_voxels, on_points = rng.normal(size=(len(grid), 3)), rng.normal(size=(len(xyz), 3))
+    interpolated = shares @ on_voxels / shares.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(bridge.to_points(torch.tensor(on_voxels)), interpolated, atol=1e-6)
+    means = [on_points[(xyz // stride * stride == voxel).all(axis=1)].mean(axis=0) for voxel in grid]
+    np.testing.assert_allclose(bridge.to_voxels(torch.tensor(on_points)), means, atol=1e-12)
 
 
 def test_pooling_follows_its_definition_forward_and_backward():
@@ -235,8 +235,8 @@ def documented_forward(tensors, batch):
     def unit(x, name, at, pairs):
         return norm(convolve(x, own[f"{name}.{at}.kernel"], pairs), f"{name}.{at + 1}")
 
-    def residual(x, name, sites):
-        y = unit(unit(x, f"{name}.net", 0, sites.around).relu(), f"{name}.net", 3, sites.around)
+    def residual(x, name, grid):
+        y = unit(unit(x, f"{name}.net", 0, grid.around).relu(), f"{name}.net", 3, grid.around)
         if x.shape != y.shape:
             x = norm(x @ own[f"{name}.downsample.0.kernel"], f"{name}.downsample.1")
         return (x + y).relu()
@@ -248,20 +248,20 @@ def documented_forward(tensors, batch):
         return norm(linear(x, f"point_transforms.{n}.0"), f"point_transforms.{n}.1").relu()
 
     def up(x, n):
-        sites = levels[4 - n]
-        x = torch.cat([unit(x, f"up{n}.0.net", 0, sites.up).relu(), encoded[4 - n]], 1)
-        return residual(residual(x, f"up{n}.1.0", sites), f"up{n}.1.1", sites)
+        grid = levels[4 - n]
+        x = torch.cat([unit(x, f"up{n}.0.net", 0, grid.up).relu(), encoded[4 - n]], 1)
+        return residual(residual(x, f"up{n}.1.0", grid), f"up{n}.1.1", grid)
 
-    levels, coarse, middle = [batch.sites], Bridge(batch, 4, "cpu"), Bridge(batch, 2, "cpu")
-    x = unit(torch.tensor(batch.points), "stem", 0, batch.sites.around).relu()
-    encoded = [unit(x, "stem", 3, batch.sites.around).relu()]
+    levels, coarse, middle = [batch.grid], Bridge(batch, 4, "cpu"), Bridge(batch, 2, "cpu")
+    x = unit(torch.tensor(batch.points), "stem", 0, batch.grid.around).relu()
+    encoded = [unit(x, "stem", 3, batch.grid.around).relu()]
     for n in range(1, 5):
         x = unit(encoded[-1], f"stage{n}.0.net", 0, levels[-1].down).relu()
         levels.append(levels[-1].coarser)
         encoded.append(residual(residual(x, f"stage{n}.1", levels[-1]), f"stage{n}.2", levels[-1]))
     z1 = coarse.to_points(encoded[4]) + branch(encoded[0], 0)
-    z2 = middle.to_points(up(up(coarse.to_sites(z1), 1), 2)) + branch(z1, 1)
-    return linear(up(up(middle.to_sites(z2), 3), 4) + branch(z2, 2), "classifier.0")
+    z2 = middle.to_points(up(up(coarse.to_voxels(z1), 1), 2)) + branch(z1, 1)
+    return linear(up(up(middle.to_voxels(z2), 3), 4) + branch(z2, 2), "classifier.0")
 
 
 def test_a_released_checkpoint_is_imported_and_computes_as_documented(hetpr, clouds, tmp_path):

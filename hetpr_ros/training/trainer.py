@@ -14,8 +14,8 @@ import torch
 
 from ..errors import HetprError
 from ..geometry.transforms import inverse
+from ..methods.logg3d.network.grids import Batch
 from ..methods.logg3d.network.model import DIMENSIONS, Network
-from ..methods.logg3d.network.sites import Batch
 from ..support.progress import progress, say
 from .clouds import Clouds
 from .losses import Matches, local_loss, match_points, quadruplet_loss

@@ -13,6 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ...support.intrinsics import generator, integers, pointer_to, shuffled
 from ...support.kernels import Array
 
 ROWS = 16
@@ -28,10 +29,6 @@ def halved(values: Array) -> Array:
     return values[..., :HALF] | values[..., HALF:] << 4
 
 
-def _vector(bits: int, lanes: int) -> Any:
-    return ir.VectorType(ir.IntType(bits), lanes)
-
-
 def _adder(width: int, summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
     """Make a function that adds to `sums[at:]` what is `summed` from `field[start + offset:][:width]`, for
     ROWS offsets from `offsets[first]`.
@@ -39,20 +36,15 @@ def _adder(width: int, summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
     `sums` is uint16 and `field` uint8, both contiguous and indexed as if flat. Nothing is checked.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        sums, field, offsets = (
-            builder.gep(
-                context.make_array(signature.args[i])(context, builder, values[i]).data, [values[i + 1]]
-            )
-            for i in (0, 2, 4)
-        )
-        starts = (
-            builder.gep(field, [builder.load(cgutils.gep(builder, offsets, row))]) for row in range(ROWS)
-        )
-        rows = (builder.load(builder.bitcast(at, _vector(8, width).as_pointer()), align=1) for at in starts)
+    @generator
+    def generate(builder: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any) -> None:
+        own = builder.gep(offsets.data, [first])
+        steps = (builder.load(cgutils.gep(builder, own, row)) for row in range(ROWS))
+        starts = (pointer_to(builder, integers(8, width), field.data, start, step) for step in steps)
+        rows = (builder.load(row, align=1) for row in starts)
         total = summed(builder, rows)
-        wide = _vector(16, total.type.count)
-        target = builder.bitcast(sums, wide.as_pointer())
+        wide = integers(16, total.type.count)
+        target = pointer_to(builder, wide, sums.data, at)
         builder.store(builder.add(builder.load(target, align=2), builder.zext(total, wide)), target, align=2)
 
     def add(typing: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any) -> Any:
@@ -66,7 +58,7 @@ def _sum_of_halved(builder: Any, rows: Iterator[Any]) -> Any:
 
     The topmost has no such neighbour, and the others follow from it.
     """
-    narrow, wide = _vector(8, RUN * HALF), _vector(16, RUN * HALF // 2)
+    narrow, wide = integers(8, RUN * HALF), integers(16, RUN * HALF // 2)
 
     def shifted(row: Any, bits: int) -> Any:
         return builder.bitcast(builder.lshr(builder.bitcast(row, wide), ir.Constant(wide, bits)), narrow)
@@ -85,7 +77,7 @@ def _sum_of_halved(builder: Any, rows: Iterator[Any]) -> Any:
         for half in (0, RUN * HALF)
         for i in range(HALF)
     ]
-    return builder.shuffle_vector(low, high, _vector(32, len(order))(order))
+    return shuffled(builder, low, order, high)
 
 
 add_window = _adder(WINDOW, lambda builder, rows: reduce(builder.add, rows))
@@ -97,11 +89,11 @@ def raise_to_maxima(typing: Any, sums: Any, best: Any, width: Any) -> Any:
     """Raise `best` to the maximum of each column of `sums`: contiguous uint16 rows of a constant `width`."""
     if not isinstance(width, types.IntegerLiteral):
         return None
-    wide = _vector(16, width.literal_value)
+    wide = integers(16, width.literal_value)
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, target = (context.make_array(signature.args[i])(context, builder, values[i]) for i in (0, 1))
-        rows, best = (builder.bitcast(array.data, wide.as_pointer()) for array in (source, target))
+    @generator
+    def generate(builder: Any, source: Any, target: Any, _: Any) -> None:
+        rows, best = (pointer_to(builder, wide, array.data) for array in (source, target))
         top = cgutils.alloca_once_value(builder, builder.load(best, align=2))
         with cgutils.for_range(builder, builder.extract_value(source.shape, 0)) as loop:
             row, so_far = builder.load(builder.gep(rows, [loop.index]), align=2), builder.load(top)
@@ -115,8 +107,8 @@ def raise_to_maxima(typing: Any, sums: Any, best: Any, width: Any) -> Any:
 def prefetch(typing: Any, array: Any) -> Any:
     """Bring a contiguous array of bytes into the cache, which is quicker in order than on demand."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source = context.make_array(signature.args[0])(context, builder, values[0])
+    @generator
+    def generate(builder: Any, source: Any) -> None:
         size = source.nitems
         with cgutils.for_range_slice(builder, size.type(0), size, size.type(CACHE_LINE)) as (at, _):
             builder.load_atomic(builder.gep(source.data, [at]), "monotonic", 1)  # unlike others, it is kept

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .convolution import Layer
-from .sites import AROUND, CENTRE, Batch, Sites
+from .grids import AROUND, CENTRE, Batch, Grid
 
 # channels before and after each stage
 ENCODER = (20, 20, 40, 81, 163)
@@ -24,9 +24,9 @@ class Residual(nn.Module):
         self.first, self.second = Layer(27, inputs, outputs), Layer(27, outputs, outputs)
         self.shortcut = Layer(1, inputs, outputs) if inputs != outputs else None
 
-    def forward(self, features: Tensor, sites: Sites) -> Tensor:
-        shortcut = self.shortcut(features, sites.own, rectify=False) if self.shortcut else features
-        out: Tensor = self.second(self.first(features, sites.around), sites.around, shortcut)
+    def forward(self, features: Tensor, grid: Grid) -> Tensor:
+        shortcut = self.shortcut(features, grid.own, rectify=False) if self.shortcut else features
+        out: Tensor = self.second(self.first(features, grid.around), grid.around, shortcut)
         return out
 
 
@@ -39,18 +39,18 @@ class Stage(nn.Module):
         self.resize = Layer(8, inputs, resized)
         self.blocks = nn.ModuleList([Residual(resized + skipped, outputs), Residual(outputs, outputs)])
 
-    def forward(self, features: Tensor, finer: Sites, skipped: Tensor | None = None) -> Tensor:
+    def forward(self, features: Tensor, finer: Grid, skipped: Tensor | None = None) -> Tensor:
         if skipped is None:
-            features, sites = self.resize(features, finer.down), finer.coarser
+            features, grid = self.resize(features, finer.down), finer.coarser
         else:
-            features, sites = torch.cat([self.resize(features, finer.up), skipped], 1), finer
+            features, grid = torch.cat([self.resize(features, finer.up), skipped], 1), finer
         for block in self.blocks:
-            features = block(features, sites)
+            features = block(features, grid)
         return features
 
 
 class Bridge:
-    """Carries features between the points and the sites of a coarser stride."""
+    """Carries features between the points and the voxels of a coarser stride."""
 
     def __init__(self, batch: Batch, halvings: int, device: torch.device) -> None:
         parts = (torch.as_tensor(part, device=device) for part in batch.corners(halvings))
@@ -60,7 +60,7 @@ class Bridge:
         shares = self.shares.to(features.dtype)
         return functional.embedding_bag(self.corners, features, mode="sum", per_sample_weights=shares)
 
-    def to_sites(self, features: Tensor) -> Tensor:
+    def to_voxels(self, features: Tensor) -> Tensor:
         counts = torch.bincount(self.rows)[:, None]
         return features.new_zeros(len(counts), features.shape[1]).index_add_(0, self.rows, features) / counts
 
@@ -92,11 +92,11 @@ class Backbone(nn.Module):
                     module.shortcut.norm.weight.fill_(QUIET)
 
     def forward(self, batch: Batch) -> Tensor:
-        """Return a row for each of the batch's points. They are the finest sites, so need no bridge there."""
-        device, levels, skipped = self.head.weight.device, [batch.sites], []
+        """Return a row for each of the batch's points. They are the finest voxels, so need no bridge."""
+        device, levels, skipped = self.head.weight.device, [batch.grid], []
         voxels = torch.as_tensor(batch.points).to(self.head.weight)
         for layer in self.stem:
-            voxels = layer(voxels, batch.sites.around)
+            voxels = layer(voxels, batch.grid.around)
         points = voxels
         for stage in self.encoder:
             skipped.append(voxels)
@@ -106,8 +106,8 @@ class Backbone(nn.Module):
             levels.pop()
             if number % 2 == 0:
                 bridge = Bridge(batch, len(levels), device)
-                points = bridge.to_points(voxels).add_(self.branch[number // 2](points, batch.sites.own))
-                voxels = functional.dropout(bridge.to_sites(points), DROPOUT, self.training)
+                points = bridge.to_points(voxels).add_(self.branch[number // 2](points, batch.grid.own))
+                voxels = functional.dropout(bridge.to_voxels(points), DROPOUT, self.training)
             voxels = stage(voxels, levels[-1], skipped.pop())
-        features: Tensor = self.head(voxels + self.branch[-1](points, batch.sites.own))
+        features: Tensor = self.head(voxels + self.branch[-1](points, batch.grid.own))
         return features

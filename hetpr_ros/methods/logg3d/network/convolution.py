@@ -11,9 +11,9 @@ import torch
 from torch import Tensor, nn
 
 from ....support.kernels import Array
+from .grids import AROUND, Pairs
+from .microkernels import convolve_blocks
 from .rows import LANES, padded, round_columns, round_rows
-from .sites import AROUND, Pairs
-from .tiles import convolve_blocks
 
 X86 = platform.machine() in ("x86_64", "AMD64")
 
@@ -29,12 +29,12 @@ class Kernel:
 
     def __init__(self, matrices: Tensor, rounded: bool = False) -> None:
         self._matrices = matrices.detach().contiguous()
-        self._tiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
+        self._compiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
         self._rounded = rounded and X86 and matrices.shape[1] > LANES
 
     @cached_property
     def _columns(self) -> tuple[Array, Array]:
-        """The matrices as tiles take them, and the scale of each column."""
+        """The matrices as the microkernels take them, and the scale of each column."""
         matrices = self._matrices.numpy()
         return round_columns(matrices) if self._rounded else (padded(matrices), np.ones_like(matrices[0, 0]))
 
@@ -50,7 +50,7 @@ class Kernel:
         offsets, inputs, outputs = self._matrices.shape
         assert features.shape == (pairs.inputs, inputs) and len(pairs.starts) == offsets
         shift = features.new_zeros(outputs) if shift is None else shift
-        if not self._tiled:
+        if not self._compiled:
             out = shift.repeat(pairs.outputs, 1) if shortcut is None else shortcut + shift
             for k, sources, targets in _by_offset(pairs, out.device):
                 out.index_add_(0, targets, features.index_select(0, sources) @ self._matrices[k])

@@ -7,7 +7,7 @@ import numpy as np
 from ....geometry.voxels import strided, thin
 from ....support.declarations import Group, setting
 from ....support.kernels import Array
-from .sites import BITS
+from .grids import BITS
 
 GROUND_TRIALS = 250
 GROUND_SAMPLE = 2000

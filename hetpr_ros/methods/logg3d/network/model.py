@@ -13,9 +13,9 @@ from ....errors import HetprError, one_line
 from ....support.files import atomic_write
 from ....support.kernels import Array
 from .backbone import FEATURES, Backbone
+from .grids import Batch
 from .inputs import InputSettings
 from .pooling import pool
-from .sites import Batch
 
 DIMENSIONS = FEATURES**2
 FORMAT = "hetpr logg3d weights 1"

@@ -16,15 +16,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from torch.nn import functional
 
+from ....support.intrinsics import INT, generator, integers, pointer_to, shuffled, spread
 from ....support.kernels import Array, kernel
 
 LANES = 8  # in a vector; a row must be longer than that
 # A rounded row is at most this long. No entry then overflows 16 bits, and no product of two rows 32 bits.
 LENGTH = 32_700
-INT = ir.IntType(32)
-FLOATS, INTS, SHORTS = (
-    ir.VectorType(*kind) for kind in ((ir.FloatType(), LANES), (INT, LANES), (ir.IntType(16), 2 * LANES))
-)
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
 
 class Rounded(NamedTuple):
@@ -62,43 +60,29 @@ def padded(matrices: Array) -> Array:
     return functional.pad(torch.from_numpy(matrices), (0, -matrices.shape[2] % LANES)).contiguous().numpy()
 
 
-def spread(builder: Any, value: Any) -> Any:
-    lane = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, INT(0))
-    return builder.shuffle_vector(lane, lane, INTS([0] * LANES))
-
-
 @contextmanager
-def _along(context: Any, builder: Any, signature: Any, values: Any) -> Iterator[Callable[[int], Any]]:
-    """Loop over the first argument. Yield what gives, by an argument's number, a pointer to its vector."""
-    rows = {
-        number: context.make_array(kind)(context, builder, values[number])
-        for number, kind in enumerate(signature.args)
-        if isinstance(kind, types.Array)
-    }
-    width = rows[0].nitems
+def _along(builder: Any, row: Any) -> Iterator[Callable[..., Any]]:
+    """Loop over a row's vectors. Yield what gives a pointer to the same vector of any array."""
+    width = row.nitems
     last = builder.sub(width, width.type(LANES))
     with cgutils.for_range_slice(builder, width.type(0), width, width.type(LANES)) as (column, _):
         at = builder.select(builder.icmp_signed("<", column, last), column, last)
-
-        def pointer(number: int) -> Any:
-            kind = ir.VectorType(context.get_data_type(signature.args[number].dtype), LANES)
-            return builder.bitcast(builder.gep(rows[number].data, [at]), kind.as_pointer())
-
-        yield pointer
+        yield lambda array, kind=FLOATS: pointer_to(builder, kind, array.data, at)
 
 
 @intrinsic
 def _squares(typing: Any, row: Any) -> Any:
     """Return a row's sum of squares, with a few counted twice."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    @generator
+    def generate(builder: Any, row: Any) -> Any:
         total = cgutils.alloca_once_value(builder, FLOATS(None))
-        with _along(context, builder, signature, values) as pointer:
-            part = builder.load(pointer(0), align=4)
+        with _along(builder, row) as pointer:
+            part = builder.load(pointer(row), align=4)
             builder.store(builder.fadd(builder.load(total), builder.fmul(part, part)), total)
         lanes = builder.load(total)
         for step in (4, 2, 1):
-            others = builder.shuffle_vector(lanes, lanes, INTS([i ^ step for i in range(LANES)]))
+            others = shuffled(builder, lanes, [i ^ step for i in range(LANES)])
             lanes = builder.fadd(lanes, others)
         return builder.extract_element(lanes, INT(0))
 
@@ -107,14 +91,15 @@ def _squares(typing: Any, row: Any) -> Any:
 
 @intrinsic
 def _round(typing: Any, row: Any, out: Any, factor: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
+    @generator
+    def generate(builder: Any, row: Any, out: Any, factor: Any) -> None:
         rint = cgutils.get_or_insert_function(
             builder.module, ir.FunctionType(FLOATS, [FLOATS]), f"llvm.rint.v{LANES}f32"
         )
-        with _along(context, builder, signature, values) as pointer:
-            scaled = builder.fmul(builder.load(pointer(0), align=4), spread(builder, values[2]))
-            whole = builder.fptosi(builder.call(rint, [scaled]), ir.VectorType(ir.IntType(16), LANES))
-            builder.store(whole, pointer(1), align=2)
+        with _along(builder, row) as pointer:
+            scaled = builder.fmul(builder.load(pointer(row), align=4), spread(builder, factor, LANES))
+            whole = builder.fptosi(builder.call(rint, [scaled]), integers(16, LANES))
+            builder.store(whole, pointer(out, whole.type), align=2)
 
     return types.void(row, out, types.float32), generate
 
@@ -123,12 +108,13 @@ def _round(typing: Any, row: Any, out: Any, factor: Any) -> Any:
 def finish_row(typing: Any, out: Any, sums: Any, scales: Any, shift: Any, added: Any, floor: Any) -> Any:
     """Set `out` to `sums * scales + shift + added`, raised to `floor`."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        least = spread(builder, values[5])
-        with _along(context, builder, signature, values) as pointer:
-            total, scale, *terms = (builder.load(pointer(number), align=4) for number in range(1, 5))
+    @generator
+    def generate(builder: Any, out: Any, *arguments: Any) -> None:
+        least = spread(builder, arguments[-1], LANES)
+        with _along(builder, out) as pointer:
+            total, scale, *terms = (builder.load(pointer(array), align=4) for array in arguments[:-1])
             value = builder.fadd(builder.fmul(total, scale), builder.fadd(*terms))
             raised = builder.select(builder.fcmp_ordered("<", value, least), least, value)
-            builder.store(raised, pointer(0), align=4)
+            builder.store(raised, pointer(out), align=4)
 
     return types.void(out, sums, scales, shift, added, types.float32), generate

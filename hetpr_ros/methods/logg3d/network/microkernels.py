@@ -6,28 +6,30 @@ The operands are float32, or both `Rounded`. x86 multiplies twice as many 16-bit
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from ....support.intrinsics import generator, integers, pointer_to, shuffled, spread
 from ....support.kernels import Array, kernel
-from .rows import FLOATS, INT, INTS, LANES, SHORTS, finish_row, spread
+from .rows import FLOATS, LANES, finish_row
 
 WIDE_ROWS = 3
 TALL_ROWS = 4
+INTS = integers(32, LANES)
+SHORTS = integers(16, 2 * LANES)
 
 
 def _multiply_add(builder: Any, total: Any, a: Any, b: Any) -> Any:
     if total.type == FLOATS:
         return builder.fadd(total, builder.fmul(a, b, flags=("contract",)), flags=("contract",))
-    wide = ir.VectorType(INT, 2 * LANES)
+    wide = integers(32, 2 * LANES)
     products = builder.mul(*(builder.sext(builder.bitcast(vector, SHORTS), wide) for vector in (a, b)))
-    halves = (INTS(list(range(first, 2 * LANES, 2))) for first in (0, 1))
-    return builder.add(total, builder.add(*(builder.shuffle_vector(products, products, h) for h in halves)))
+    halves = (shuffled(builder, products, list(range(first, 2 * LANES, 2))) for first in (0, 1))
+    return builder.add(total, builder.add(*halves))
 
 
-def _tile(rows: int, vectors: int) -> Any:
+def _microkernel(rows: int, vectors: int) -> Any:
     """Make a function that adds `features[sources[i]] @ matrices[k]` to `out[targets[i]]`, for `rows` values
     of i from `first`, and `vectors` vectors of columns from `column`.
 
@@ -35,16 +37,10 @@ def _tile(rows: int, vectors: int) -> Any:
     before any of it is stored, so they merely write it twice.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        def arrays(number: int) -> list[Any]:
-            kind, value = signature.args[number], arguments[number]
-            parts = [(kind, value)]
-            if not isinstance(kind, types.Array):
-                parts = list(zip(kind, cgutils.unpack_tuple(builder, value), strict=True))
-            return [context.make_array(own)(context, builder, part) for own, part in parts]
-
-        (features, *row_scales), [matrices], [out], pairs = map(arrays, range(4))
-        k, first, last, column, origin = cgutils.unpack_tuple(builder, arguments[4])
+    @generator
+    def generate(builder: Any, given: Any, matrices: Any, out: Any, pairs: list, where: list) -> None:
+        features, *row_scales = given if isinstance(given, list) else [given]
+        k, first, last, column, origin = where
         _, depth, width = cgutils.unpack_tuple(builder, matrices.shape)
         kind = INTS if row_scales else FLOATS
 
@@ -59,7 +55,7 @@ def _tile(rows: int, vectors: int) -> Any:
             return builder.load(builder.gep(start, [index]))
 
         def vectors_of(start: Any, index: Any, kind: Any) -> list[Any]:
-            at = builder.bitcast(builder.gep(row_of(start, index, width), [column]), kind.as_pointer())
+            at = pointer_to(builder, kind, row_of(start, index, width), column)
             return [cgutils.gep(builder, at, v) for v in range(vectors)]
 
         sources, targets = ([item(own.data, ahead(first, r, last)) for r in range(rows)] for own in pairs)
@@ -69,7 +65,7 @@ def _tile(rows: int, vectors: int) -> Any:
         with cgutils.for_range(builder, depth) as loop:
             line = [builder.load(at, align=4) for at in vectors_of(matrix, loop.index, kind)]
             for row, totals in zip(inputs, sums, strict=True):
-                value = spread(builder, item(row, loop.index))
+                value = spread(builder, item(row, loop.index), LANES)
                 for total, weights in zip(totals, line, strict=True):
                     builder.store(_multiply_add(builder, builder.load(total), value, weights), total)
 
@@ -80,7 +76,7 @@ def _tile(rows: int, vectors: int) -> Any:
             ):
                 before, added = builder.load(home, align=4), builder.load(total)
                 if row_scales:
-                    scale = spread(builder, item(row_scales[0].data, source))
+                    scale = spread(builder, item(row_scales[0].data, source), LANES)
                     results.append(
                         (_multiply_add(builder, before, builder.sitofp(added, FLOATS), scale), home)
                     )
@@ -89,15 +85,15 @@ def _tile(rows: int, vectors: int) -> Any:
         for result, home in results:
             builder.store(result, home, align=4)
 
-    def tile(typing: Any, features: Any, matrices: Any, out: Any, pairs: Any, where: Any) -> Any:
+    def add(typing: Any, features: Any, matrices: Any, out: Any, pairs: Any, where: Any) -> Any:
         return types.void(features, matrices, out, pairs, where), generate
 
-    return intrinsic(tile)
+    return intrinsic(add)
 
 
 # Their sums and operands fit the sixteen registers of AVX2.
-_wide_tile = _tile(WIDE_ROWS, 3)
-_tall_tile = _tile(TALL_ROWS, 2)
+_add_wide = _microkernel(WIDE_ROWS, 3)
+_add_tall = _microkernel(TALL_ROWS, 2)
 
 
 @kernel
@@ -118,11 +114,11 @@ def convolve_blocks(operands: tuple, pairs: tuple, finish: tuple, out: Array, bl
             while left > 0:
                 if left == 3 or left > 4:
                     for i in range(first, end, WIDE_ROWS):
-                        _wide_tile(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
+                        _add_wide(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
                     column, left = column + 3 * LANES, left - 3
                 else:
                     for i in range(first, end, TALL_ROWS):
-                        _tall_tile(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
+                        _add_tall(features, matrices, scratch, rows, (k, i, end - 1, column, origin))
                     column, left = column + 2 * LANES, left - 2
         for row in range(origin, edges[block + 1]):
             added = shortcut[min(row, len(shortcut) - 1)]

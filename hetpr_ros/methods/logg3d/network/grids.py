@@ -14,7 +14,7 @@ import numpy as np
 from ....support.kernels import Array, kernel
 
 BITS = 16  # of a voxel's index along each axis
-BLOCK = 768  # sites whose features stay in a CPU's cache while all offsets are applied
+BLOCK = 768  # voxels whose features stay in a CPU's cache while all offsets are applied
 CENTRE = 13
 # The order of a kernel's offsets: x runs fastest in 3 x 3 x 3, and z in 2 x 2 x 2.
 AROUND = np.indices((3, 3, 3)).reshape(3, -1).T[:, ::-1] - 1
@@ -58,7 +58,7 @@ class Pairs:
         return Pairs(self.targets, self.sources, self.starts, self.target_edges, self.source_edges)
 
 
-class Sites:
+class Grid:
     """The occupied voxels at one stride. A key is a cloud's number, then the bits of x, y and z in turn."""
 
     def __init__(self, keys: Array, bits: int = BITS) -> None:
@@ -69,18 +69,18 @@ class Sites:
 
     @cached_property
     def parents(self) -> Array:
-        """Each site's row among the coarser ones."""
+        """Each voxel's row among the coarser ones."""
         return np.cumsum(np.diff(self.keys >> 3, prepend=-1) > 0) - 1
 
     @cached_property
-    def coarser(self) -> "Sites":
+    def coarser(self) -> "Grid":
         keys = np.empty(self.parents[-1] + 1, np.int64)
         keys[self.parents] = self.keys >> 3
-        return Sites(keys, self._bits - 1)
+        return Grid(keys, self._bits - 1)
 
     @cached_property
     def neighbours(self) -> Array:
-        """The row, or -1, of the site at each of the 27 offsets."""
+        """The row, or -1, of the voxel at each of the 27 offsets."""
         if self._bits:
             return _neighbours(self.keys, self.parents, self.coarser.neighbours, self._siblings)
         alone = np.full((len(self), len(AROUND)), -1, np.int32)
@@ -101,7 +101,7 @@ class Sites:
 
     @property
     def up(self) -> Pairs:
-        """From the coarser sites back to these."""
+        """From the coarser voxels back to these."""
         return self.down.reversed()
 
     @cached_property
@@ -112,7 +112,7 @@ class Sites:
 
 
 class Batch:
-    """Clouds as the network takes them: the first point in each voxel, in the order of the sites."""
+    """Clouds as the network takes them: the first point in each voxel, in the order of the voxels."""
 
     def __init__(self, clouds: Sequence[Array], voxel: float) -> None:
         """No cloud may be empty, or span more than 2 ** BITS voxels."""
@@ -121,19 +121,19 @@ class Batch:
         sizes = [len(cloud) for cloud in clouds]
         keys = np.arange(len(clouds)).repeat(sizes) << 3 * BITS | _interleave(indices)
         keys, kept = np.unique(keys, return_index=True)
-        self.sites, self.indices, self.points = Sites(keys), indices[kept], np.concatenate(clouds)[kept]
+        self.grid, self.indices, self.points = Grid(keys), indices[kept], np.concatenate(clouds)[kept]
         starts = np.searchsorted(keys >> 3 * BITS, np.arange(len(clouds) + 1)).tolist()
         self.clouds = [slice(*span) for span in pairwise(starts)]  # the rows of each
 
     def corners(self, halvings: int) -> tuple[Array, Array, Array]:
-        """Return each point's site at a coarser stride, the 8 sites around it, and their trilinear shares.
+        """Return each point's voxel at a coarser stride, the 8 voxels around it, and their trilinear shares.
 
-        A site stands at its lowest corner. Missing ones get no share, and the others make up for them.
+        A voxel stands at its lowest corner. Missing ones get no share, and the others make up for them.
         """
-        sites, rows = self.sites, np.arange(len(self.sites))
+        grid, rows = self.grid, np.arange(len(self.grid))
         for _ in range(halvings):
-            sites, rows = sites.coarser, sites.parents[rows]
-        return rows, *_corners(self.indices, 1 << halvings, rows, sites.neighbours)
+            grid, rows = grid.coarser, grid.parents[rows]
+        return rows, *_corners(self.indices, 1 << halvings, rows, grid.neighbours)
 
 
 @kernel

@@ -11,14 +11,16 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from file_formats import layout, point_cloud
+from file_formats import layout, point_cloud, write_las
+from laspy.vlrs.known import WktCoordinateSystemVlr
 
-from hetpr_ros import HetprError, Map, Recognizer, Scan, Settings, Trajectory, build_map
+from hetpr_ros import HetprError, Map, Recognizer, Scan, Settings, Trajectory, build_map, read_cloud
 from hetpr_ros.scans.aggregation import aggregate
 from hetpr_ros.simulation.recording import scan_messages
 from hetpr_ros.sources.bags.messages import LIVOX_POINT, POINT_CLOUD, decode_scan
 
 MEMORY = 2 << 30
+WKT = WktCoordinateSystemVlr('PROJCS["UTM",UNIT["metre",1]]')
 RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))[-1]
 
 
@@ -60,6 +62,16 @@ def message_reader(custom):
     return data if custom else point_cloud(records.reshape(4, 6), 0), read
 
 
+def survey_reader(path):
+    data = write_las(path, np.random.default_rng(0).uniform(0, 50, (300, 3)), records=[WKT]).read_bytes()
+
+    def read(data):
+        path.write_bytes(data)
+        return read_cloud(path).tolist()
+
+    return data, read
+
+
 def damaged(data, cases):
     """Yield truncations, then bit flips. A third of them go near each end, where the structure is."""
     rng, edge = np.random.default_rng(0), min(len(data) // 3, 2500)
@@ -72,8 +84,12 @@ def damaged(data, cases):
 
 def main(kind, cases, folder):
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    stored = kind in ("map", "index")
-    data, read = map_reader(Path(folder), kind == "index") if stored else message_reader(kind == "CustomMsg")
+    if kind in ("map", "index"):
+        data, read = map_reader(Path(folder), kind == "index")
+    elif kind in ("las", "laz"):
+        data, read = survey_reader(Path(folder, f"survey.{kind}"))
+    else:
+        data, read = message_reader(kind == "CustomMsg")
     sound, ends, slowest = read(data), Counter(), 0.0
     for how, copy in damaged(data, int(cases)):
         start = time.perf_counter()

@@ -3,8 +3,10 @@
 import sqlite3
 from contextlib import closing
 
+import laspy
 import numpy as np
 import zstandard
+from hypothesis import strategies as st
 from mcap.writer import CompressionType
 from mcap.writer import Writer as McapWriter
 from pypcd4 import Encoding, PointCloud
@@ -128,4 +130,24 @@ def write_matrices(path, poses, stamps=None, gap=" "):
     rows = rows if stamps is None else [[str(stamp), *row] for stamp, row in zip(stamps, rows, strict=True)]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("".join(gap.join(row) + "\n" for row in rows))
+    return path
+
+
+def spoil(path, choices):
+    """Flip a bit of a file, and perhaps cut it short, as Hypothesis chooses."""
+    data = bytearray(path.read_bytes())
+    data[choices.draw(st.integers(0, len(data) - 1))] ^= 1 << choices.draw(st.integers(0, 7))
+    path.write_bytes(data[: choices.draw(st.integers(0, 2 * len(data)))])
+
+
+def write_las(path, xyz, version="1.4", records=(), **dimensions):
+    """Write a LAS or a LAZ to the millimetre, with some variable-length records."""
+    head = laspy.LasHeader(version=version, point_format=6 if version == "1.4" else 3)
+    head.scales, head.offsets = [0.001] * 3, np.floor(xyz.min(axis=0))
+    head.vlrs.extend(records)
+    survey = laspy.LasData(head)
+    survey.x, survey.y, survey.z = xyz.T
+    for name, values in dimensions.items():
+        survey[name] = values
+    survey.write(path)
     return path

@@ -135,3 +135,15 @@ def test_a_message_that_claims_a_billion_points_is_refused(held):
     message = new(POINT_CLOUD, header(0), 1, 10**9, fields, False, 12, 0, np.ones(held, np.uint8), True)
     with pytest.raises(HetprError, match="1000000000 points"):
         decode_scan(bytes(store().serialize_cdr(message, POINT_CLOUD)), POINT_CLOUD)
+
+
+@pytest.mark.parametrize(("kind", "count", "timed"), [("u4", 2, True), ("f4", 2, False)])
+def test_a_time_of_two_words_as_isaac_sim_writes_it(kind, count, timed):
+    stamp_ns = 43 * 10**9 - 10**8  # its lower word wraps round during the sweep
+    records = np.ones(50, [("x", "<f4"), ("y", "<f4"), ("z", "<f4"), ("timestamp", "<u8")])
+    records["timestamp"] = stamp_ns + np.arange(50) * 2 * 10**6
+    fields = [new("sensor_msgs/msg/PointField", axis, 4 * i, 7, 1) for i, axis in enumerate("xyz")]
+    fields.append(new("sensor_msgs/msg/PointField", "timestamp", 12, CODES[kind], count))
+    message = new(POINT_CLOUD, header(stamp_ns), 1, 50, fields, False, 20, 1000, records.view(np.uint8), True)
+    _, seconds = decode_scan(bytes(store().serialize_cdr(message, POINT_CLOUD)), POINT_CLOUD).timed_points()
+    assert seconds == (pytest.approx(np.arange(50) * 0.002) if timed else None)

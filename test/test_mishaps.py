@@ -40,7 +40,8 @@ def assert_whole(path):
 
 
 @pytest.mark.parametrize(
-    ("kind", "cases"), [("map", 1000), ("index", 30), ("PointCloud2", 1000), ("CustomMsg", 1000)]
+    ("kind", "cases"),
+    [("map", 1000), ("index", 30), ("PointCloud2", 1000), ("CustomMsg", 1000), ("las", 600), ("laz", 600)],
 )
 def test_damage_ends_in_a_result_or_a_clear_error(tmp_path, kind, cases):
     command = [sys.executable, Path(__file__).with_name("damage.py"), kind, str(cases), tmp_path]

@@ -1,15 +1,17 @@
+import re
+
 import numpy as np
 import pytest
-from file_formats import write_matrices
-from helpers import turned
+from file_formats import spoil, write_cloud, write_matrices
+from helpers import turned, write_pcd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hetpr_ros import HetprError
+from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.geometry.trajectory import to_rows
 from hetpr_ros.geometry.transforms import inverse
 from hetpr_ros.sources.hints import Hints
-from hetpr_ros.sources.poses.pose_files import read_poses
+from hetpr_ros.sources.poses.pose_files import read_poses, write_tum
 
 STAMPS = [1_700_000_000_123_456_789 + i * 10**8 for i in range(12)]
 POSES = np.array(
@@ -125,7 +127,12 @@ def test_what_is_ambiguous_names_the_flag_that_settles_it(tmp_path, columns, hea
         ("seconds x y z qx qy qz", "t,x,y,z,qx,qy,qz", "no column qw"),
         ("sec x y z qx qy qz qw", "", "rounded"),
         ("m0 m4 m8 m1 m5 m9 m2 m6 m10 m3 m7 m11", "", "line 2 is not a rigid transform"),
-        ("seconds x y z", "", "has 4 numbers"),
+        ("seconds x y z", "", "has 4 numbers.*positions alone"),
+        ("seconds x y z", "t,x,y,z", "no column for the orientation"),
+        ("seconds x y z zero zero zero zero", "", "all zeros"),
+        ("seconds x y qx qy qz qw", "", "as if z were missing"),
+        ("seconds x y qx qy qz qw", "# time x y qx qy qz qw", "no column z"),
+        ("seconds x y z qx qy qz qw", "stamp,Lat,Lon,Alt,qx,qy,qz,qw", "latitude and longitude"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, columns, heading, words):
@@ -172,3 +179,91 @@ def test_any_text_gives_poses_or_a_clear_error(tmp_path_factory, parts):
         assert np.isfinite(read_poses(path).rows).all()
     except HetprError as error:
         assert str(path) in str(error)
+
+
+@pytest.mark.parametrize("gap", [",", ";", "\t", " "])
+@pytest.mark.parametrize("note", ["start; gate open", "wet, dark", "a b c d e f g h i j k", "a\tb"])
+@pytest.mark.parametrize("row", [0, 5])
+def test_a_note_drops_no_pose(tmp_path, gap, note, row):
+    rows = [
+        [*cells, note if i == row else "ok"] for i, cells in enumerate(table("seconds x y z qx qy qz qw"))
+    ]
+    lines = [gap.join(cells) for cells in [["t", "x", "y", "z", "qx", "qy", "qz", "qw", "note"], *rows]]
+    (tmp_path / "poses.csv").write_text("\n".join(lines))
+    if len(note.split(gap.strip(" ") or None)) > 1:
+        with pytest.raises(HetprError, match=f"line {row + 2}"):
+            read_poses(tmp_path / "poses.csv")
+    else:
+        assert_right(read_poses(tmp_path / "poses.csv"))
+
+
+@pytest.mark.parametrize("frame", ["camera", None])
+def test_the_flags_for_a_camera_apply_to_quaternions_too(tmp_path, frame):
+    write_tum(tmp_path / "path.tum", Trajectory.from_matrices(STAMPS, TR @ POSES @ inverse(TR)))
+    hints = Hints(pose_frame=frame, calibration=str(write_matrices(tmp_path / "Tr.txt", [TR])))
+    assert_right(read_poses(tmp_path / "path.tum", hints))
+    hints.refuse_unused()
+
+
+def test_zero_quaternions_at_the_start_of_a_file_are_skipped(tmp_path):
+    path = write(tmp_path / "poses.csv", "seconds x y z qx qy qz qw", "1699999999.5,0,0,0,0,0,0,0")
+    assert_right(read_poses(path))
+
+
+def test_dated_stamps_keep_their_nanoseconds(tmp_path):
+    (tmp_path / "timestamps.txt").write_text(
+        "\n".join(str(np.datetime64(s, "ns")).replace("T", " ") for s in STAMPS)
+    )
+    assert_right(read_poses(write_matrices(tmp_path / "00.txt", POSES)))
+
+
+def g2o(planar=False):
+    rows = [f"VERTEX_SE3:QUAT {i} {' '.join(row)}" for i, row in enumerate(table("x y z qx qy qz qw"))]
+    if planar:
+        rows = [f"VERTEX_SE2 {i} {x} {y} {np.radians(6 * i)}" for i, (x, y) in enumerate(table("x y"))]
+    edge = f"EDGE_SE3:QUAT 0 1 1 0 0 0 0 0 1{' 1' * 21}"
+    return "\n".join([*rows[6:], "FIX 0", edge, "VERTEX_PLANE 12 0 0 1 0", *rows[:6], ""]).encode()
+
+
+def lio_sam(folder, encoding="binary"):
+    records = np.zeros(
+        12, [*((name, "f4") for name in ["x", "y", "z", "intensity", "roll", "pitch", "yaw"]), ("time", "f8")]
+    )
+    records["x"], records["y"], records["z"] = ROWS[:, :3].T
+    records["yaw"], records["time"] = np.radians(COLUMNS["yaw"]), np.divide(STAMPS, 1e9)
+    return write_cloud(folder / "transformations.pcd", records, encoding)
+
+
+@pytest.mark.parametrize("planar", [False, True])
+def test_the_vertices_of_a_graph_in_the_order_of_their_ids(tmp_path, planar):
+    (tmp_path / "graph.g2o").write_bytes(g2o(planar))
+    poses = read_poses(tmp_path / "graph.g2o")
+    np.testing.assert_allclose(
+        turned("z", 0, [0, 0, 1.5 * planar]) @ poses.at(poses.stamps_ns), POSES, atol=1e-6
+    )
+
+
+def test_lio_sams_cloud_of_poses(tmp_path):
+    poses = read_poses(lio_sam(tmp_path))
+    np.testing.assert_allclose(poses.stamps_ns - STAMPS, 0, atol=500)
+    np.testing.assert_allclose(poses.at(poses.stamps_ns), POSES, atol=1e-5)
+    text = lio_sam(tmp_path, "ascii").read_text()
+    (tmp_path / "transformations.pcd").write_text(
+        re.sub(r"17\d{8}\.\d+", "1.7e+09", text)
+    )  # as PCL rounds them
+    assert_right(read_poses(tmp_path / "transformations.pcd", scan_stamps=lambda: STAMPS))
+    with pytest.raises(HetprError, match="no poses with an orientation"):
+        read_poses(write_pcd(tmp_path / "trajectory.pcd", ROWS))
+
+
+@given(st.sampled_from(["graph.g2o", "transformations.pcd", "timestamps.txt"]), st.data())
+def test_a_damaged_file_gives_poses_or_a_clear_error(tmp_path_factory, name, choices):
+    folder = tmp_path_factory.mktemp("poses")
+    lio_sam(folder)
+    (folder / "graph.g2o").write_bytes(g2o())
+    (folder / "timestamps.txt").write_text("\n".join(str(np.datetime64(stamp, "ns")) for stamp in STAMPS))
+    spoil(folder / name, choices)
+    try:
+        assert np.isfinite(read_poses(folder / name.replace("timestamps.txt", "graph.g2o")).rows).all()
+    except HetprError as error:
+        assert str(folder) in str(error)

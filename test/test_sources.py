@@ -19,6 +19,8 @@ from hetpr_ros.cli.arguments import parser
 from hetpr_ros.geometry.transforms import transform
 from hetpr_ros.simulation.recording import scan_messages
 from hetpr_ros.sources.clouds.bin_files import LAYOUTS
+from hetpr_ros.sources.hints import Hints
+from hetpr_ros.sources.map_sources import open_source
 from hetpr_ros.sources.poses.pose_files import write_tum
 
 START_NS = 1_700_000_000 * 10**9
@@ -61,13 +63,10 @@ def test_real_samples(shared, run, line, words):
     assert words in run("info", shared / "samples" / name, *flags)
 
 
-@pytest.mark.parametrize(
-    ("flags", "words"),
-    [([], "kitti, velodyne, avia; name one with --layout"), (["--layout", "kitti"], "not made of 16-byte")],
-)
-def test_a_real_bin_is_never_guessed_or_misread(shared, run, flags, words):
-    with pytest.raises(HetprError, match=words):
-        run("info", shared / "samples/helipr/avia.bin", *flags)
+def test_a_real_bin_is_known_by_its_values_and_never_misread(shared, run):
+    assert "12320 valid" in run("info", shared / "samples/helipr/avia.bin")
+    with pytest.raises(HetprError, match="not made of 16-byte"):
+        run("info", shared / "samples/helipr/avia.bin", "--layout", "kitti")
 
 
 def clouds(count, start_ns=START_NS):
@@ -187,9 +186,7 @@ def test_a_ply_as_pcl_writes_it(tmp_path):
 def test_a_damaged_cloud_file_gives_points_or_a_clear_error(tmp_path_factory, form, choices):
     name, encoding = form.split()
     path = write_cloud(tmp_path_factory.mktemp("cloud") / name, np.ones(20, LAYOUTS["velodyne"]), encoding)
-    data = bytearray(path.read_bytes())
-    data[choices.draw(st.integers(0, len(data) - 1))] ^= 1 << choices.draw(st.integers(0, 7))
-    path.write_bytes(data[: choices.draw(st.integers(0, 2 * len(data)))])
+    formats.spoil(path, choices)
     try:
         assert np.isfinite(read_cloud(path)).all()
     except HetprError as error:
@@ -221,8 +218,11 @@ def folder(keyframes, tmp_path):
 
 
 def test_scans_without_poses_are_not_fused_as_tiles(run, folder, tmp_path):
-    with pytest.raises(HetprError, match=r"--poses.*--clouds tiles"):
-        run("build-map", folder, "-o", tmp_path / "map")
+    with pytest.raises(HetprError, match=r"--poses builtin.*--clouds tiles"):
+        open_source(folder, None, None, Hints())
+    (tmp_path / "short.txt").write_text("1 2 3 4 5\n")
+    with pytest.raises(HetprError, match=r"5 numbers(?!.*tiles)"):
+        open_source(folder, None, str(tmp_path / "short.txt"), Hints())
     assert "5 scans, without stamps" in run("info", folder)
 
 
@@ -283,8 +283,21 @@ def test_a_second_series_of_clouds_is_not_mixed_in(folder):
 @pytest.mark.parametrize("name", LAYOUTS)
 def test_a_bare_bin_of_each_layout(run, tmp_path, name):
     records = np.zeros(16 * 13 * 11, LAYOUTS[name])  # a size that several layouts allow
-    records["x"][5:] = 2.5
-    path = write_cloud(tmp_path / "scan.bin", records)
-    assert f"{len(records) - 5} valid" in run("info", path, "--layout", name)
     with pytest.raises(HetprError, match="--layout"):
-        run("info", path)
+        run("info", write_cloud(tmp_path / "scan.bin", records))
+    records["x"][5:] = 2.5
+    assert f"{len(records) - 5} valid" in run(
+        "info", write_cloud(tmp_path / "scan.bin", records), "--layout", name
+    )
+
+
+@pytest.mark.parametrize("floats", range(3, 8))
+def test_a_bin_of_floats_is_read_at_its_own_width_or_refused(keyframes, tmp_path, floats):
+    points = keyframes[0][0][: 20 * (len(keyframes[0][0]) // 20)]
+    rest = np.random.default_rng(0).integers(0, 32, (len(points), 3))
+    np.column_stack([points, rest])[:, :floats].astype("<f4").tofile(tmp_path / "sweep.bin")
+    if floats in (4, 5):
+        np.testing.assert_array_equal(read_cloud(tmp_path / "sweep.bin"), points)
+    for layout in {4: [], 5: ["kitti"]}.get(floats, [None, "kitti", "nuscenes"]):
+        with pytest.raises(HetprError, match="--layout"):
+            read_cloud(tmp_path / "sweep.bin", layout)

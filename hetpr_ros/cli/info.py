@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,13 +12,15 @@ from ..maps.container import is_map
 from ..maps.map import Map
 from ..scans.scan import Scan
 from ..sources.bags.bag import Bag
-from ..sources.bags.messages import CLOUD_TYPES
-from ..sources.clouds.cloud_files import cloud_files, read_scan
+from ..sources.bags.messages import CLOUD_TYPES, decode_scan
+from ..sources.clouds.cloud_files import cloud_files, read_pieces
+from ..sources.clouds.dumps import GLIM_FILES, HDL_FILES, HdlScans, dumped, glim_submap
 from ..sources.clouds.scan_folders import FolderScans
 from ..sources.clouds.scan_names import scan_folder
 from ..sources.clouds.tiles import find_tiles
 from ..sources.helipr import HeliprScans, sensor_folders
 from ..sources.hints import Hints
+from ..support.kernels import Array
 from .arguments import hints_of
 from .info_map import describe_map, extent
 
@@ -30,6 +33,13 @@ def run(arguments: Namespace) -> None:
         lines = describe_map(Map(path))
     elif folders := sensor_folders(path):
         lines = _helipr(folders)
+    elif keyframes := dumped(path, HDL_FILES):
+        lines = chain(
+            [f"hdl_graph_slam dump: {len(keyframes)} keyframes"],
+            _first_scan(next(iter(HdlScans(keyframes, hints)))),
+        )
+    elif submaps := dumped(path, GLIM_FILES):
+        lines = chain([f"GLIM dump: {len(submaps)} submaps"], _points(map(glim_submap, submaps)))
     elif files := find_tiles(path, hints):
         lines = _clouds(files, hints)
     elif scan_folder(path) or cloud_files(path):
@@ -43,10 +53,17 @@ def run(arguments: Namespace) -> None:
 def _clouds(files: list[Path], hints: Hints) -> Iterator[str]:
     if len(files) > 1:
         yield f"{len(files)} clouds, taken as tiles of one map; the first is {files[0].name}"
-    points = read_scan(files[0], hints.layout).valid_points()
-    yield f"{len(points)} valid points"
-    if len(points):
-        yield extent(points[:, :3])
+    yield from _points(read_pieces(files[0], hints.layout))
+
+
+def _points(pieces: Iterator[Array]) -> Iterator[str]:
+    count, corners = 0, []
+    for points in filter(len, pieces):
+        count += len(points)
+        corners += [points[:, :3].min(axis=0), points[:, :3].max(axis=0)]
+    yield f"{count} valid points"
+    if count:
+        yield extent(np.array(corners))
 
 
 def _folder(scans: FolderScans) -> Iterator[str]:
@@ -62,10 +79,10 @@ def _bag(bag: Bag) -> Iterator[str]:
     for name, topic in bag.topics.items():
         yield f"{name}: {topic.count} x {topic.msgtype.replace('/msg/', '/') if bag.ros1 else topic.msgtype}"
         if name in clouds:
-            scan = next(iter(bag.scans(name)))
-            yield from _first_scan(scan)
-            if abs(lag_ns := next(bag.records(name))[0] - scan.stamp_ns) > CLOCK_SLACK_NS:
-                yield f"  header stamps, which are used, are {-lag_ns / 1e9:+.1f} s from the record time"
+            record_ns, _, msgtype, data = next(bag.records(name))
+            yield from _first_scan(scan := decode_scan(data, msgtype, bag.ros1))
+            if abs(lead_ns := scan.stamp_ns - record_ns) > CLOCK_SLACK_NS:
+                yield f"  header stamps are {lead_ns / 1e9:+.1f} s from the record time"
     if not clouds:
         try:
             bag.scans()

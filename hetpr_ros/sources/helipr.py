@@ -7,9 +7,9 @@ from ..errors import HetprError
 from ..geometry.trajectory import Trajectory
 from ..scans.scan import Scan
 from .clouds.bin_files import read_records, record_layout
-from .clouds.scan_folders import GROUND_TRUTH
 from .hints import NO_HINTS, Hints
 from .poses.pose_files import read_poses
+from .scans import GROUND_TRUTH, Clock, Scans
 
 SENSORS = ("Ouster", "Velodyne", "Avia", "Aeva")
 
@@ -30,7 +30,7 @@ def sensor_folders(path: Path) -> list[Path]:
     return [folder for folder in folders if folder.parent.name == "LiDAR" and folder.is_dir()]
 
 
-class HeliprScans:
+class HeliprScans(Scans):
     """One sensor's scans. A file is read only when its points are asked for."""
 
     def __init__(self, path: Path, sensor: str | None = None, hints: Hints = NO_HINTS) -> None:
@@ -42,7 +42,7 @@ class HeliprScans:
                 f"{path} {problem}; choose from {', '.join(f.name for f in folders)} with --topic"
             )
         self._folder, self.topic = chosen[0], chosen[0].name
-        self.frame_id, self._hints = self.topic.lower(), hints
+        self.hints = hints
         named = {int(file.stem): file for file in self._folder.glob("*.bin") if file.stem.isdecimal()}
         self._files = dict(sorted(named.items()))
         if not self._files:
@@ -53,6 +53,10 @@ class HeliprScans:
             if file.stat().st_size % (size := record_layout(self.topic, stamp_ns).itemsize):
                 raise HetprError(f"{file} is not made of {size}-byte {self.topic} records; copy it again")
 
+    @property
+    def frame_id(self) -> str:
+        return self.topic.lower()
+
     def __len__(self) -> int:
         return len(self._files)
 
@@ -61,14 +65,14 @@ class HeliprScans:
             records = read_records(file, record_layout(self.topic, stamp_ns))
             yield Scan(stamp_ns, records, self.frame_id, livox=self.topic == "Avia")
 
-    def poses(self, source: str | None = None) -> Trajectory:
+    def recorded_poses(self, source: str | None) -> tuple[Trajectory, Clock]:
         """Return the poses of a file, or by default the ground truth."""
         file = self._pose_file(source)
         if not file.is_file():
             raise HetprError(
                 f"there is no pose file {file}; give one, or {GROUND_TRUTH} with LiDAR_GT in place"
             )
-        return read_poses(file, self._hints, lambda: list(self._files))
+        return read_poses(file, self.hints, lambda: list(self._files)), Clock()
 
     def files(self, *poses: str) -> list[Path]:
         return [*self._files.values(), *map(self._pose_file, poses)]

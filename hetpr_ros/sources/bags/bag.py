@@ -2,9 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cached_property
 from heapq import merge
 from itertools import pairwise
@@ -13,17 +12,18 @@ from tempfile import TemporaryDirectory
 
 from ...errors import HetprError, one_line
 from ...geometry.trajectory import Trajectory
-from ...scans.scan import Scan
 from ..hints import NO_HINTS, Hints
-from ..poses.pose_files import read_poses
 from .bag_files import listed_files, storage_files
-from .messages import CLOUD_TYPES, POSE_TYPES, Message, decode_pose, decode_scan
+from .bag_scans import BagScans, recorded_poses
+from .messages import CLOUD_TYPES, POSE_TYPES, Message
 from .storage import Record, Ros1, Sqlite, Storage, Topic, add_topic
+from .transforms import TF_TYPES
 
 log = logging.getLogger(__name__)
 
 LONGEST_BREAK_NS = 300 * 10**9  # between files that no metadata says belong together
 _PACKETS = re.compile(r"Packet|UdpFrame|(?<!Laser)Scan$")
+_FIX = "sensor_msgs/msg/NavSatFix"
 _ZSTD = b"\x28\xb5\x2f\xfd"  # no CDR message starts like this
 
 
@@ -31,7 +31,7 @@ class Bag:
     """A recording: one .mcap, .db3 or ROS 1 .bag, or a folder of them, compressed or not."""
 
     def __init__(self, path: str | Path, hints: Hints = NO_HINTS) -> None:
-        self.path, self._hints = Path(path), hints
+        self.path, self.hints = Path(path), hints
         if not self.path.exists():
             raise HetprError(f"{self.path} does not exist; give the path of a recording")
         self._listed = listed_files(self.path)
@@ -58,27 +58,26 @@ class Bag:
             raise HetprError(
                 f"{self.path} holds both ROS 1 and ROS 2 bags; give one, or a folder of one kind"
             )
-        self.seconds = max((part.end_ns - self._parts[0].start_ns for part in self._parts), default=0) / 1e9
+        self.start_ns = self._parts[0].start_ns if self._parts else 0
+        self.seconds = max((part.end_ns - self.start_ns for part in self._parts), default=0) / 1e9
 
-    def scans(self, topic: str | None = None) -> "BagScans":
-        """Return the scans of a topic, or of the only cloud topic."""
-        return BagScans(self, self._choose(topic, CLOUD_TYPES, "cloud", "--topic"))
+    def scans(self, topic: str | Sequence[str] | None = None) -> BagScans:
+        """Return the scans of the only cloud topic, of one topic, or of several merged through TF."""
+        names = [name.strip() for name in (topic.split(",") if isinstance(topic, str) else topic or [])]
+        wanted: list[str | None] = [*filter(None, names)] or [None]
+        chosen = (self._choose(name, CLOUD_TYPES, "cloud") for name in wanted)
+        return BagScans(self, list(dict.fromkeys(chosen)))
 
-    def poses(self, source: str | Path | None = None, topic: str | None = None) -> Trajectory:
-        """Return the poses of a topic, of a file, or of the only pose topic.
+    def poses(self, source: str | Path | None = None, topic: str | Sequence[str] | None = None) -> Trajectory:
+        """Return the poses of the LiDAR of `topic`, as `--poses` does. One of several needs naming."""
+        clouds = self.topics_of(CLOUD_TYPES)
+        if topic is None and (not clouds or (len(clouds) > 1 and not self.topics_of(TF_TYPES))):
+            return recorded_poses(self, None if source is None else str(source), self.scans)[0]
+        return self.scans(topic).poses(source)
 
-        A file without stamps may have a pose for each scan of `topic`.
-        """
-        if source is not None and str(source) not in self.topics and Path(source).is_file():
-            return read_poses(
-                Path(source), self._hints, lambda: [scan.stamp_ns for scan in self.scans(topic)]
-            )
-        name = self._choose(str(source) if source else None, POSE_TYPES, "pose", "--poses", " or file")
-        stamps, rows, frames = zip(
-            *(decode_pose(data, msgtype, self.ros1) for _, _, msgtype, data in self.records(name)),
-            strict=True,
-        )
-        return Trajectory(stamps, rows, name, frames[0])
+    def pose_topic(self, name: str | None) -> str:
+        """Return the pose topic of a name, or the only one."""
+        return self._choose(name, POSE_TYPES, "pose")
 
     def messages(self, *topics: str) -> Iterator[Message]:
         """Yield the messages of some topics, in the order in which they were recorded."""
@@ -97,27 +96,26 @@ class Bag:
     def topics_of(self, msgtypes: tuple[str, ...]) -> list[str]:
         return [name for name, topic in self.topics.items() if topic.msgtype in msgtypes and topic.count]
 
-    def _choose(
-        self, topic: str | None, msgtypes: tuple[str, ...], kind: str, flag: str, also: str = ""
-    ) -> str:
+    def _choose(self, topic: str | None, msgtypes: tuple[str, ...], kind: str) -> str:
         offered = self.topics_of(msgtypes)
         matches = [name for name in offered if topic is None or name.lstrip("/") == topic.lstrip("/")]
         if len(matches) == 1:
             self._check_continuous(matches[0])
             return matches[0]
         if topic is None and offered:
-            raise HetprError(
-                f"{self.path} has several {kind} topics: {', '.join(offered)}; choose one with {flag}"
-            )
-        if offered:
+            how = "with --poses" if kind == "pose" else "with --topic, or merge several with --topic A,B"
+            raise HetprError(f"{self.path} has several {kind} topics: {', '.join(offered)}; choose one {how}")
+        if kind == "pose" and f"/{(topic or '').lstrip('/')}" in self.topics_of((_FIX,)):
+            remedy = "it holds latitude and longitude and no orientation, so give a SLAM system's, or builtin"
+        elif offered:
             remedy = f"choose from {', '.join(offered)}"
         elif kind == "pose":
-            remedy = "give a file of poses"
+            remedy = "give a file of poses, or builtin for the built-in odometry"
         elif any(_PACKETS.search(other.msgtype) for other in self.topics.values()):
             remedy = "it holds raw packets, so play it through the LiDAR's driver and record the point clouds"
         else:
             remedy = "record a PointCloud2 or Livox CustomMsg topic"
-        named = f"{also} named {topic}" if topic else ""
+        named = f"{' or file' * (kind == 'pose')} named {topic}" if topic else ""
         raise HetprError(f"{self.path} has no {kind} topic{named}; {remedy}")
 
     def _check_continuous(self, topic: str) -> None:
@@ -181,33 +179,6 @@ def _reading(file: Path, kind: type[Storage]) -> Iterator[None]:
     except (HetprError, ImportError, PermissionError):
         raise
     except Exception as error:  # each storage library and decompressor raises its own kinds
-        raise HetprError(f"cannot read {file} as a bag ({one_line(error)}); {kind.repair}") from error
-
-
-@dataclass(frozen=True)
-class BagScans:
-    """The scans of one topic, read anew on each pass."""
-
-    bag: Bag
-    topic: str
-
-    def __len__(self) -> int:
-        return self.bag.topics[self.topic].count
-
-    def __iter__(self) -> Iterator[Scan]:
-        for number, (_, _, msgtype, data) in enumerate(self.bag.records(self.topic), 1):
-            try:
-                yield decode_scan(data, msgtype, self.bag.ros1)
-            except HetprError as error:
-                raise HetprError(f"{self.topic}, message {number}: {error}") from error
-
-    @cached_property
-    def frame_id(self) -> str:
-        return next(iter(self)).frame_id
-
-    def poses(self, source: str | None = None) -> Trajectory:
-        return self.bag.poses(source, self.topic)
-
-    def files(self, *poses: str) -> list[Path]:
-        paths = [self.bag.path / "metadata.yaml", *self.bag.files, *map(Path, poses)]
-        return [path for path in paths if path.is_file()]
+        raise HetprError(
+            f"cannot read {file} as a bag, as it is cut off or damaged; {kind.repair}"
+        ) from error

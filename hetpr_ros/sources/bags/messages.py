@@ -9,8 +9,9 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
-from ...errors import HetprError, one_line
+from ...errors import HetprError
 from ...geometry.trajectory import Frames
+from ...scans.point_times import TIME_FIELDS
 from ...scans.scan import Scan, is_livox
 
 POINT_CLOUD = "sensor_msgs/msg/PointCloud2"
@@ -45,7 +46,7 @@ def decode_scan(data: Bytes, msgtype: str, ros1: bool = False) -> Scan:
             _livox(data, ros1) if msgtype in LIVOX_TYPES else _point_cloud(deserialize(data, msgtype, ros1))
         )
     except (ValueError, TypeError, IndexError, OverflowError, struct.error) as error:
-        raise _malformed(msgtype, error) from error
+        raise _malformed(msgtype) from error
 
 
 def decode_pose(data: Bytes, msgtype: str, ros1: bool = False) -> tuple[int, list[float], Frames]:
@@ -67,28 +68,38 @@ def deserialize(data: Bytes, msgtype: str, ros1: bool) -> Any:
     try:
         return store.deserialize_ros1(data, msgtype) if ros1 else store.deserialize_cdr(data, msgtype)
     except (SerdeError, AssertionError, ValueError, IndexError, struct.error) as error:
-        raise _malformed(msgtype, error) from error
+        raise _malformed(msgtype) from error
 
 
-def _malformed(msgtype: str, error: Exception) -> HetprError:
-    return HetprError(f"malformed {msgtype} ({one_line(error)}); check the driver or the recording")
+def _malformed(msgtype: str, cause: str = "it is cut short, or its parts do not fit") -> HetprError:
+    return HetprError(f"malformed {msgtype} ({cause}); check the driver or the recording")
 
 
 def stamp_of(message: Any) -> int:
     return int(message.header.stamp.sec) * 10**9 + int(message.header.stamp.nanosec)
 
 
+def _kind_of(field: Any) -> str:
+    """Return a field's NumPy type, or nothing if it is of no use. Isaac Sim splits 64-bit times in two."""
+    kind = FIELD_TYPES.get(field.datatype, "")
+    if field.count > 1 and field.name in TIME_FIELDS:
+        return "u8" if (kind, field.count) == ("u4", 2) else ""
+    return kind
+
+
 def _point_cloud(message: Any) -> Scan:
     order = ">" if message.is_bigendian else "<"
-    fields = {field.name: field for field in reversed(message.fields) if field.datatype in FIELD_TYPES}
+    fields = {field.name: field for field in reversed(message.fields) if _kind_of(field)}
     names = sorted(fields, key=lambda name: fields[name].offset)
-    formats = [order + FIELD_TYPES[fields[name].datatype] for name in names]
+    formats = [order + _kind_of(fields[name]) for name in names]
     offsets = [fields[name].offset for name in names]
     height, width, step = message.height, message.width, message.point_step
     if not height * width:
         return Scan(stamp_of(message), np.empty(0, LIVOX_POINT), message.header.frame_id, is_livox(names))
     if height * width * step > len(message.data):
-        raise ValueError(f"it declares {height * width} points of {step} bytes in {len(message.data)} bytes")
+        raise _malformed(
+            POINT_CLOUD, f"it declares {height * width} points of {step} bytes in {len(message.data)} bytes"
+        )
     layout = np.dtype({"names": names, "formats": formats, "offsets": offsets, "itemsize": step})
     # Some publishers leave row_step at zero or stale, so it counts only where the data bears it out.
     padded = message.row_step > width * step and len(message.data) >= height * message.row_step

@@ -1,13 +1,16 @@
 """TF messages, live or in a bag."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from ...geometry.trajectory import Frames, valid_rows
 from ...motion.frame_tree import FrameTree
-from .bag import Bag
 from .messages import Bytes, deserialize, stamp_of
+
+if TYPE_CHECKING:
+    from .bag import Bag
 
 TF = "tf2_msgs/msg/TFMessage"
 TF_TYPES = (TF, "tf/msg/tfMessage")  # alike on the wire
@@ -26,16 +29,26 @@ def decode_transforms(data: Bytes, ros1: bool = False) -> Iterator[tuple[int, li
             )
 
 
-def read_tree(bag: Bag, cloud_topic: str, needed: Frames) -> FrameTree:
-    """Return the TF of a cloud topic's robot; only the static part if that links the `needed` frames."""
-    tree = FrameTree()
-    for name in ("tf_static", "tf"):
-        if tree.newest_ns(needed) is not None:
-            break
-        topics = [topic for topic in bag.topics_of(TF_TYPES) if topic.rpartition("/")[2] == name]
-        own = [topic for topic in topics if cloud_topic.startswith(topic.removesuffix(name))]
-        if own or len(topics) == 1:
-            for *_, data in bag.records(max(own or topics, key=len)):
-                for transform in decode_transforms(data, bag.ros1):
-                    tree.add(*transform, static=name == "tf_static")
-    return tree
+class RecordedTf:
+    """The TF of a cloud topic's robot. The part that moves is read only if the static part is not enough."""
+
+    def __init__(self, bag: "Bag", cloud_topic: str) -> None:
+        self.tree = FrameTree()
+        self.leads_ns: dict[str, int] = {}  # of the stamps over the record times, by parent frame
+        self._bag, self._cloud_topic, self._unread = bag, cloud_topic, ["tf_static", "tf"]
+
+    def linking(self, needed: Frames) -> FrameTree:
+        while self._unread and self.tree.newest_ns(needed) is None:
+            self._read(self._unread.pop(0))
+        return self.tree
+
+    def _read(self, name: str) -> None:
+        topics = [topic for topic in self._bag.topics_of(TF_TYPES) if topic.rpartition("/")[2] == name]
+        own = [topic for topic in topics if self._cloud_topic.startswith(topic.removesuffix(name))]
+        if not own and len(topics) != 1:
+            return
+        for record_ns, *_, data in self._bag.records(max(own or topics, key=len)):
+            for stamp_ns, row, frames in decode_transforms(data, self._bag.ros1):
+                self.tree.add(stamp_ns, row, frames, static=name == "tf_static")
+                if name == "tf":
+                    self.leads_ns.setdefault(frames.fixed, stamp_ns - record_ns)

@@ -11,34 +11,41 @@ from ...scans.point_times import TIME_FIELDS
 from ...scans.scan import Scan, is_livox
 from ...support.kernels import Array
 from ..hints import Hints
-from ..poses.pose_files import TIMES, made_up_stamps, read_pose_rows
+from ..poses.pose_files import TIMES, made_up_stamps, read_pose_rows, trajectory_of
 from ..poses.pose_frames import MULRAN_POSES, SLAM_POSES
 from ..poses.stamps import paired, read_times
+from ..scans import GROUND_TRUTH, Clock, Scans
 from .bin_files import find_layout, read_records
 from .cloud_files import is_bare, read_scan
 from .scan_names import ScanFile, homes_of, numbered_files
-from .tiles import centre_of, follow_the_poses, sampled
+from .tiles import LIO_SAM_POSES, centre_of, follow_the_poses, sampled
 
-GROUND_TRUTH = "ground_truth"  # stands for the pose file that comes with the scans
-POSE_FILES = (SLAM_POSES[0], MULRAN_POSES, "poses.txt", "poses_tum.txt", "poses_kitti.txt")
+POSE_FILES = (
+    *(SLAM_POSES[0], MULRAN_POSES, "poses.txt", "poses_tum.txt", "poses_kitti.txt", "poses.csv"),
+    *("trajectory/optimized.txt", LIO_SAM_POSES),
+)
+POSE_SUFFIXES = (".tum", ".g2o")  # of a file that holds the poses whatever its name, if it is the only one
 
 
-class FolderScans:
+class NoPosesError(HetprError):
+    """No poses come with a folder, so its clouds may not be scans at all."""
+
+
+class FolderScans(Scans):
     """Scans in the order of the numbers in their names.
 
     Their stamps come from a times file, from their names, or from the first pose file that is read.
     Failing all three, they are made up, and the points' own times are then of no use.
     """
 
-    frame_id = ""
-
     def __init__(self, folder: Path, hints: Hints) -> None:
-        self.topic, self._folder, self._hints = folder.absolute().name, folder, hints
+        self.topic, self._folder, self.hints = folder.absolute().name, folder, hints
         self._homes, self._files = homes_of(folder), numbered_files(folder)
         self._paths = [file.path for file in self._files]
-        self._record = find_layout(self._paths, hints.layout) if is_bare(self._paths[0]) else None
+        self._record = find_layout(self._paths, hints.use("layout")) if is_bare(self._paths[0]) else None
         self._may_adopt = True
-        times = Path(hints.times) if hints.times else None if self.stamped else self._beside(TIMES)
+        self._said_to_be_scans = hints.clouds == "scans" and hints.use("clouds")
+        times = Path(hints.use("times")) if hints.times else None if self.stamped else self._beside(*TIMES)
         if times:
             stamps = read_times(times)
             lines = self._keep_paired(len(stamps), f"stamps in {times}")
@@ -54,7 +61,12 @@ class FolderScans:
         """The pose file that comes with the scans. KITTI keeps that of sequences/00 as poses/00.txt."""
         sequence = self._homes[-1]
         kitti = sequence.parent.parent / "poses" / f"{sequence.name}.txt"
-        return self._beside(*POSE_FILES) or (kitti if kitti.is_file() else None)
+        others = [
+            file for home in self._homes for suffix in POSE_SUFFIXES for file in home.glob(f"*{suffix}")
+        ]
+        return self._beside(*POSE_FILES) or (
+            kitti if kitti.is_file() else others[0] if len(others) == 1 else None
+        )
 
     def __len__(self) -> int:
         return len(self._files)
@@ -67,10 +79,10 @@ class FolderScans:
                 records = records[[name for name in names if name not in TIME_FIELDS]]
             yield Scan(stamp_ns, records, self.frame_id, is_livox(names))
 
-    def poses(self, source: str | None = None) -> Trajectory:
+    def recorded_poses(self, source: str | None) -> tuple[Trajectory, Clock]:
         """Return the poses of a file, or of the one that comes with the scans."""
         file = self._pose_file(source)
-        stamps, rows = read_pose_rows(file, self._hints, self._homes)
+        stamps, rows = read_pose_rows(file, self.hints, self._homes)
         counting = stamps in [made_up_stamps(range(first, first + len(self))) for first in (0, 1)]
         if stamps is None or counting or not self.stamped:
             lines = self._keep_paired(len(rows), f"poses in {file}")
@@ -80,16 +92,16 @@ class FolderScans:
             if len(set(stamps)) < len(stamps):
                 raise HetprError(f"{file} gives two scans the same stamp; save it with all its digits")
         self._may_adopt = False  # poses have been handed out on the stamps as they are
-        poses = Trajectory(stamps, rows, str(file))
-        if self._record is None and not self._hints.clouds and follow_the_poses(self._centres, poses):
+        poses = trajectory_of(stamps, rows, file)
+        if self._record is None and not self._said_to_be_scans and follow_the_poses(self._centres, poses):
             raise HetprError(
                 f"the clouds in {self._folder} move along with the poses, so they are in the map's frame; "
                 "build from them with `--clouds tiles`, or insist with `--clouds scans`"
             )
-        return poses
+        return poses, Clock()
 
     def files(self, *poses: str) -> list[Path]:
-        calibration = self._hints.calibration or self._beside("calib.txt")
+        calibration = self.hints.calibration or self._beside("calib.txt")
         return [*self._paths, *map(self._pose_file, poses), *([Path(calibration)] if calibration else [])]
 
     @cached_property
@@ -109,7 +121,7 @@ class FolderScans:
     def _keep_paired(self, count: int, what: str) -> list[int]:
         """Keep the scans that have one of `count` lines, and return their lines."""
         counted = f"there are {len(self)} scans in {self._folder} and {count} {what}"
-        pairs = paired([file.number for file in self._files], count, self._hints, counted)
+        pairs = paired([file.number for file in self._files], count, self.hints, counted)
         self._files = [self._files[position] for position in pairs]
         return list(pairs.values())
 
@@ -120,5 +132,8 @@ class FolderScans:
         if source is not None and source.lstrip("/") != GROUND_TRUTH:
             return Path(source)
         if self.default_poses is None:
-            raise HetprError(f"no pose file comes with the scans in {self._folder}; give one with --poses")
+            raise NoPosesError(
+                f"no pose file comes with the scans in {self._folder}; "
+                f"give one with --poses, or `--poses builtin` for the built-in odometry"
+            )
         return self.default_poses

@@ -11,7 +11,7 @@ from ...geometry.trajectory import Trajectory
 from ...geometry.transforms import inverse
 from ...support.kernels import Array
 from ..hints import Hints
-from .cloud_files import cloud_files, is_bare, read_cloud
+from .cloud_files import cloud_files, is_bare, read_pieces
 from .scan_names import scan_folder
 
 Item = TypeVar("Item")
@@ -19,7 +19,9 @@ Item = TypeVar("Item")
 SAMPLED = 8  # files that are looked into
 SCAN_REACH = 30.0  # metres to the side of its origin within which a scan has points
 SCAN_BYTES = 100_000_000  # more than any one scan takes
-_TRAJECTORIES = ("trajectory.pcd", "transformations.pcd")  # LIO-SAM saves its poses as clouds
+LIO_SAM_POSES = "transformations.pcd"
+_TRAJECTORIES = ("trajectory.pcd", LIO_SAM_POSES)  # it saves its poses as clouds
+_AUTOWARE = ("pointcloud_map.pcd", "pointcloud_map")  # the cloud in its map folder, or a folder of tiles
 
 
 def find_tiles(path: Path, hints: Hints) -> list[Path]:
@@ -27,6 +29,10 @@ def find_tiles(path: Path, hints: Hints) -> list[Path]:
     files = cloud_files(path)
     if not path.is_dir():
         return files
+    named = [path, *(path / name for name in _AUTOWARE)] if hints.clouds != "scans" else []
+    for found in (cloud_files(own) for own in named if own.name in _AUTOWARE and own.is_dir()):
+        if found:
+            return found
     files = [file for file in files if file.name not in _TRAJECTORIES]
     if hints.clouds:
         return files or cloud_files(scan_folder(path) or path) if hints.clouds == "tiles" else []
@@ -64,7 +70,7 @@ def _share_a_frame(files: list[Path]) -> bool:
     if any(file.stat().st_size > SCAN_BYTES for file in files):
         return True
     boxes, distant = [], 0
-    for points in filter(len, map(read_cloud, files)):
+    for points in filter(len, (next(read_pieces(file), np.empty(0)) for file in files)):
         boxes.append((points[:, :2].min(axis=0), points[:, :2].max(axis=0)))
         distant += np.linalg.norm(points[:, :2], axis=1).min() > SCAN_REACH
     apart = [

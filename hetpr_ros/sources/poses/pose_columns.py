@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,13 +15,16 @@ from .tables import Table, cells
 
 QUATERNION = ("qx", "qy", "qz", "qw")
 ANGLES = ("roll", "pitch", "yaw")
+NOT_ENOUGH = "positions alone, as from RTK, are not enough, so give the poses of a SLAM system, or builtin"
 _NAMES = {
-    **{axis: rf"(t|p|pos|trans|(.*_)?(position|translation)|p_\w+_\w)?_?{axis}" for axis in "xyz"},
+    **{axis: rf"(t|p|pos|point|trans|(.*_)?(position|translation)|p_\w+_\w)?_?{axis}" for axis in "xyz"},
     **{
         name: rf"(q|o|ori|rot|quat|(.*_)?(quaternion|orientation|rotation)|q_\w+)_?{name[1]}"
         for name in QUATERNION
     },
     **{name: name for name in ANGLES},
+    "latitude": r"(.*_)?lat(itude)?",
+    "longitude": r"(.*_)?(lon|lng|long|longitude)",
     "header": r"(.*_)?header_stamp",
     "sec": r"(.*stamp_)?secs?",
     "nsec": r"(.*stamp_)?(nsec|nanosec)s?",
@@ -28,6 +32,7 @@ _NAMES = {
     "clock": r".*(time|stamp).*",
     "count": r"|i|id|idx|index|no|nr|seq|frame|scan|unnamed_0",
 }
+_ALIASES = {"w": "qw", "easting": "x", "northing": "y", "elevation": "z"}
 _UNITS = {
     "s": "s|secs?|seconds",
     "ms": "ms|msecs?|milliseconds",
@@ -50,16 +55,55 @@ class Column:
 def named_poses(table: Table) -> tuple[list[int] | None, Array] | None:
     """Return the stamps, if there are any, and the rows of a table that names its columns."""
     _, first = next(table.rows())
-    for text, comment in reversed(table.headings):
-        titles = _titles(text.rpartition(":")[2] if comment else text)
-        columns = _columns(titles)
+    for titles, columns, comment in _headings(table):
         turn = next((names for names in (QUATERNION, ANGLES) if set(names) <= set(columns)), None)
         if turn and set("xyz") <= set(columns) and (not comment or _fits(first, titles)):
             return _read(table, titles, columns, turn)
         missing = [name for name in (*"xyz", *QUATERNION) if name not in columns]
-        if not comment and 0 < len(missing) < 4:
+        if missing == list(QUATERNION) and _fits(first, titles) and len(titles) < 7:
+            raise HetprError(f"{table.path} has no column for the orientation; {NOT_ENOUGH}")
+        if 0 < len(missing) < 4 and (not comment or (_fits(first, titles) and len(titles) < 8)):
             raise HetprError(f"{table.path} has no column {', '.join(missing)}; add it, or give it that name")
     return None
+
+
+def position_columns(table: Table) -> list[int] | None:
+    """Return where x, y and z are in a table of points, if a heading names its columns."""
+    _, first = next(table.rows())
+    for titles, columns, comment in _headings(table):
+        if set("xyz") <= set(columns) and (not comment or _fits(first, titles)):
+            if not _fits(first, titles):
+                raise HetprError(f"{table.path} has {len(first)} cells under {len(titles)} names; name each")
+            return [column.index for column in _chosen(table, columns, "xyz")]
+        if not comment and _fits(first, titles) and (len(titles) > 3 or set("xyz") & set(columns)):
+            raise HetprError(
+                f"{table.path} has no columns x, y and z, only {', '.join(titles)}; name them so"
+            )
+    return None
+
+
+def _headings(table: Table) -> Iterator[tuple[list[str], dict[str, list[Column]], bool]]:
+    """Yield the titles and columns of each heading, nearest first, and whether it is a comment."""
+    for text, comment in reversed(table.headings):
+        titles = _titles(text.rpartition(":")[2] if comment else text)
+        columns = _columns(titles)
+        geodetic = {"latitude", "longitude"} <= set(columns) and not {"x", "y"} & set(columns)
+        if geodetic and _fits(next(table.rows())[1], titles):
+            raise HetprError(
+                f"{table.path} gives latitude and longitude; convert them to metres, such as UTM, "
+                "and name the columns x y z"
+            )
+        yield titles, columns, comment
+
+
+def _chosen(table: Table, columns: dict[str, list[Column]], names: Sequence[str]) -> list[Column]:
+    for name in names:
+        if len(columns[name]) > 1:
+            rivals = " and ".join(column.title for column in columns[name])
+            raise HetprError(f"{table.path} has columns {rivals} for one value; remove or rename all but one")
+    if odd := [columns[axis][0].title for axis in "xyz" if columns[axis][0].unit not in (None, "m")]:
+        raise HetprError(f"{table.path} has a column {odd[0]}; convert the positions to metres")
+    return [columns[name][0] for name in names]
 
 
 def _read(
@@ -69,19 +113,13 @@ def _read(
     clock = next((names for names in clocks if set(names) <= set(columns)), [])
     if not clock and len(columns.get("", [])) == 1 and len(titles) == 4 + len(turn):
         clock = [""]  # the only column that is left
-    for name in (*clock, *"xyz", *turn):
-        if len(columns[name]) > 1:
-            rivals = " and ".join(column.title for column in columns[name])
-            raise HetprError(f"{table.path} has columns {rivals} for one value; remove or rename all but one")
-    chosen = [columns[name][0] for name in (*clock, *"xyz", *turn)]
+    chosen = _chosen(table, columns, (*clock, *"xyz", *turn))
     texts = []
     for number, row in table.rows():
         if not _fits(row, titles):
             raise table.fault(number, f"has {len(row)} cells under {len(titles)} names")
         texts.append(table.numbers(number, [row[column.index] for column in chosen]))
     values = np.array([row[len(clock) :] for row in texts], np.float64)
-    if odd := [columns[axis][0].title for axis in "xyz" if columns[axis][0].unit not in (None, "m")]:
-        raise HetprError(f"{table.path} has a column {odd[0]}; convert the positions to metres")
     if turn == ANGLES:
         values = np.column_stack([values[:, :3], _from_angles(table, values[:, 3:], chosen[-3:])])
     if not clock:
@@ -130,8 +168,7 @@ def _columns(titles: list[str]) -> dict[str, list[Column]]:
         if stem and not re.fullmatch(_NAMES["sec"] + "|" + _NAMES["nsec"], name):
             unit = next((unit for unit, forms in _UNITS.items() if re.fullmatch(forms, last)), None)
         name = stem if unit else name
-        if name == "w":
-            name = "qw"
+        name = _ALIASES.get(name, name)
         held = next((held for held, forms in _NAMES.items() if re.fullmatch(forms, name)), "")
         columns[held].append(Column(index, title, unit))
     return dict(columns)

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from ...errors import HetprError
-from ...geometry.trajectory import valid_rows
+from ...geometry.trajectory import to_rows, valid_rows
 from ...geometry.transforms import inverse, planar, rigid
 from ...support.kernels import Array
 from ..hints import Hints
@@ -20,6 +20,7 @@ from .tables import Table
 
 log = logging.getLogger(__name__)
 
+FILE_FRAMES = ("camera", "mulran")  # whose poses are moved to the LiDAR as their file is read
 MULRAN_POSES = "global_pose.csv"
 SLAM_POSES = ("optimized_poses.txt", "odom_poses.txt")  # as SC-LIO-SAM and its relatives name them
 T_VEHICLE_LIDAR = planar(np.radians(179.6654), 1.7042, -0.021, 1.8047)  # MulRan's
@@ -38,7 +39,7 @@ def as_transforms(numbers: Array) -> tuple[Array, Array]:
 
 def lidar_poses(poses: Array, path: Path, stamped: bool, hints: Hints, homes: Sequence[Path]) -> Array:
     """Return a file's matrices as the LiDAR's poses. KITTI's calibration is looked for in `homes`."""
-    frame = hints.pose_frame
+    frame = hints.use("pose_frame") if hints.pose_frame in FILE_FRAMES else hints.pose_frame
     if not frame and stamped:
         if path.name != MULRAN_POSES:
             raise HetprError(
@@ -49,10 +50,10 @@ def lidar_poses(poses: Array, path: Path, stamped: bool, hints: Hints, homes: Se
     if frame == "mulran":
         log.info("%s holds the poses of MulRan's vehicle; moving them to its LiDAR", path)
         return poses @ T_VEHICLE_LIDAR
-    if frame == "lidar" or (not frame and path.name in SLAM_POSES):
+    if frame not in (None, "camera") or (not frame and not hints.calibration and path.name in SLAM_POSES):
         return poses
     found = (home / "calib.txt" for home in homes if (home / "calib.txt").is_file())
-    file = Path(hints.calibration) if hints.calibration else next(found, None)
+    file = Path(hints.use("calibration")) if hints.calibration else next(found, None)
     T_camera_lidar = _read_calibration(file) if file else None
     frame = frame or _frame_by_travel(poses, T_camera_lidar) or ("camera" if hints.calibration else None)
     if frame == "lidar":
@@ -64,6 +65,23 @@ def lidar_poses(poses: Array, path: Path, stamped: bool, hints: Hints, homes: Se
         )
     log.info("%s holds the poses of a camera; moving them to the LiDAR by %s", path, file)
     return inverse(T_camera_lidar) @ poses @ T_camera_lidar
+
+
+def lidar_rows(rows: Array, path: Path, hints: Hints, homes: Sequence[Path]) -> Array:
+    """Return a file's rows with quaternions as the LiDAR's, which they are unless a flag says otherwise."""
+    if hints.pose_frame not in FILE_FRAMES and not hints.calibration:
+        return rows
+    rows, valid = rows.copy(), valid_rows(rows)
+    if valid.any():
+        turns = scipy.spatial.transform.Rotation.from_quat(rows[valid, 3:]).as_matrix()
+        rows[valid] = to_rows(lidar_poses(rigid(turns, rows[valid, :3]), path, False, hints, homes))
+    return rows
+
+
+def looks_along_z(poses: Array) -> bool:
+    """A camera looks along its z axis, and a LiDAR that is driven about never does."""
+    travel = _travel(poses[:, :3, :3], poses[:, :3, 3])
+    return travel is not None and bool(abs(travel[2]) > 0.5)
 
 
 def check_scalar_last(rows: Array, path: Path) -> None:
@@ -86,10 +104,9 @@ def check_scalar_last(rows: Array, path: Path) -> None:
 
 
 def _frame_by_travel(poses: Array, T_camera_lidar: Array | None) -> str | None:
-    """A camera looks along its z axis, and a LiDAR that is driven about never does."""
-    travel = _travel(poses[:, :3, :3], poses[:, :3, 3])
     if T_camera_lidar is None:
-        return None if travel is not None and abs(travel[2]) > 0.5 else "lidar"
+        return None if looks_along_z(poses) else "lidar"
+    travel = _travel(poses[:, :3, :3], poses[:, :3, 3])
     if np.allclose(T_camera_lidar, np.eye(4), atol=1e-6):
         return "lidar"
     lead = 0.0 if travel is None else travel @ T_camera_lidar[:3, 0] - travel[0]

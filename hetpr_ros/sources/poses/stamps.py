@@ -1,6 +1,8 @@
 """Stamps from text, and which scan belongs to which line."""
 
+import re
 from collections.abc import Sequence
+from datetime import datetime
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
@@ -8,9 +10,10 @@ from statistics import median
 
 from ...errors import HetprError
 from ..hints import Hints
-from .tables import Table
+from .tables import Table, read_text
 
 NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+_DATED = re.compile(r'(?m)^[ "]*(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:[.,](\d+))?Z?[ ",;]*$')
 _LATEST_NS = 2**33 * 10**9  # stamps must fit 64 bits
 _EPOCH_NS = range(9 * 10**17, 4 * 10**18)  # 1998 to 2096
 
@@ -44,8 +47,8 @@ def _factor(values: list[Decimal], whole: bool) -> int | None:
 
 
 def read_times(path: Path) -> list[int]:
-    """Read a file with one stamp per line."""
-    table = Table(path)
+    """Read a file with one stamp per line: a number, or a date and a time, which are taken as UTC."""
+    table = Table(path, _DATED.sub(_seconds, read_text(path)))
     rows = list(table.packed_rows())
     if not rows:
         raise HetprError(f"{path} holds no stamps; give a file with one per line")
@@ -61,12 +64,19 @@ def read_times(path: Path) -> list[int]:
     return stamps
 
 
+def _seconds(dated: re.Match[str]) -> str:
+    try:
+        return f"{datetime.fromisoformat(f'{dated[1]}T{dated[2]}+00:00').timestamp():.0f}.{dated[3] or 0}"
+    except ValueError:
+        return "nan"  # which is named as a fault of its line
+
+
 def paired(numbers: Sequence[int], lines: int, hints: Hints, counted: str) -> dict[int, int]:
     """Return the line that belongs to each item, by the item's position. `numbers` are from their names.
 
     `counted` states both counts, for the message if they differ.
     """
-    if hints.pair_by == "number":
+    if hints.use("pair_by") == "number":
         pairs = {position: number for position, number in enumerate(numbers) if 0 <= number < lines}
     elif hints.pair_by == "order" or len(numbers) == lines:
         pairs = {position: position for position in range(min(len(numbers), lines))}

@@ -13,6 +13,8 @@ from hetpr_ros import Bag, HetprError, Motions, Scan, Trajectory, open_scans
 from hetpr_ros.geometry.transforms import inverse, separation, transform
 from hetpr_ros.simulation.recording import pose_messages, scan_messages, store, tf_messages
 from hetpr_ros.sources.bags.stamping import Stamped, steadied
+from hetpr_ros.sources.hints import Hints
+from hetpr_ros.sources.map_sources import open_source
 from hetpr_ros.sources.poses.pose_files import write_tum
 from hetpr_ros.sources.scans import Clock
 
@@ -176,6 +178,16 @@ def test_the_built_in_odometry_stands_in_for_tf(drive, tmp_path, tf_stamps):
         separation(inverse(poses.at(STAMPS[0])) @ poses.at(STAMPS[24]), inverse(truth[0]) @ truth[24])[0]
         < 0.3
     )
+
+
+@pytest.mark.parametrize(
+    ("count", "odometry_flag", "given"),
+    [(40, None, True), (10, None, False), (10, "tf", True), (40, "builtin", False)],
+)
+def test_a_bag_without_poses_is_mapped_from_tf_if_that_lasts(drive, tmp_path, count, odometry_flag, given):
+    tf = odometry(drive[1][:count], stamps=STAMPS[:count], write=tf_messages, topic="/tf")
+    source = open_source(bag_of(tmp_path, clouds(drive[0]), tf), None, None, Hints(), odometry=odometry_flag)
+    assert (source.drifting, source.poses is not None) == (True, given)
 
 
 def mended(stamps, records):

@@ -54,6 +54,12 @@ def test_points_land_in_the_main_lidars_frame_at_their_own_times():
     np.testing.assert_allclose(seconds, [-0.02, -0.02, 0, 0.09], atol=1e-6)
 
 
+@given(st.lists(st.sampled_from([0, 180, 90]) | st.floats(-180, 180), min_size=3, max_size=3))
+def test_any_mounting_survives_being_a_quaternion(degrees):
+    mount = turned("zyx", degrees, [1, 2, 3])
+    np.testing.assert_allclose(Trajectory([0], [to_rows(mount)]).at(0), mount, atol=1e-9)
+
+
 def test_a_lone_lidar_passes_through_at_once():
     rig, scan = Rig(FrameTree()), sweep("front", 0)
     assert [rig.add(scan)[0] is scan for _ in range(3)] == [True] * 3

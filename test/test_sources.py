@@ -218,7 +218,10 @@ def folder(keyframes, tmp_path):
 
 
 def test_scans_without_poses_are_not_fused_as_tiles(run, folder, tmp_path):
-    with pytest.raises(HetprError, match=r"--poses builtin.*--clouds tiles"):
+    source = open_source(folder, None, None, Hints())
+    assert (len(source.scans), source.poses, source.drifting) == (5, None, True)
+    shutil.copy(tmp_path / "kitti.txt", folder / "my_path.txt")
+    with pytest.raises(HetprError, match=r"--poses .*my_path\.txt.*builtin"):
         open_source(folder, None, None, Hints())
     (tmp_path / "short.txt").write_text("1 2 3 4 5\n")
     with pytest.raises(HetprError, match=r"5 numbers(?!.*tiles)"):
@@ -239,6 +242,8 @@ def test_clouds_in_the_map_frame_are_not_posed_again(run, folder, keyframes, tmp
     poses = [turned("z", 0, [-45, 0, 0]) @ pose for _, pose in keyframes]  # all around the origin, like scans
     for number, ((points, _), pose) in enumerate(zip(keyframes, poses, strict=True)):
         write_pcd(folder / f"{number}.pcd", transform(pose, points))
+    with pytest.raises(HetprError, match=r"no motion.*--clouds tiles"):
+        open_source(folder, None, None, Hints())
     options = ["--poses", write_matrices(tmp_path / "kitti.txt", poses), "-o", tmp_path / "map"]
     with pytest.raises(HetprError, match="in the map's frame"):
         run("build-map", folder, *options)

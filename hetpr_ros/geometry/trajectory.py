@@ -1,9 +1,9 @@
 """Poses over time."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import ArrayLike
 
 from ..errors import HetprError
@@ -112,27 +112,35 @@ class Trajectory:
     def at(self, stamps_ns: ArrayLike) -> Array:
         """Return the 4 x 4 pose at a stamp, or a stack of them at several."""
         stamps = np.array(stamps_ns, np.int64)
-        return _interpolate(self.stamps_ns, self.rows, stamps.reshape(-1)).reshape(*stamps.shape, 4, 4)
+        flat = stamps.reshape(-1)
+        poses = _interpolate(self.stamps_ns, self.rows, flat, np.searchsorted(self.stamps_ns, flat))
+        return poses.reshape(*stamps.shape, 4, 4)
 
 
 @kernel
-def _interpolate(known: Array, rows: Array, stamps: Array) -> Array:
+def _interpolate(known: Array, rows: Array, stamps: Array, following: Array) -> Array:
     """SciPy's rotations do the same, at a cost per call that a window of 20 frames feels."""
-    poses = np.zeros((len(stamps), 4, 4))
+    poses, turn = np.zeros((len(stamps), 4, 4)), np.zeros(4)
     for i in range(len(stamps)):
         stamp = min(max(stamps[i], known[0] - END_SLACK_NS), known[-1] + END_SLACK_NS)
-        after = min(max(np.searchsorted(known, stamp), 1), len(known) - 1)
+        after = min(max(following[i], 1), len(known) - 1)
         before = max(after - 1, 0)
         share = min(max((stamp - known[before]) / max(known[after] - known[before], 1), -2.0), 3.0)
-        first, last = rows[before, 3:], rows[after, 3:]
-        first, last = first / np.sqrt(np.sum(first**2)), last / np.sqrt(np.sum(last**2))
-        cosine = np.sum(first * last)
-        angle = max(np.arccos(min(abs(cosine), 1.0)), 1e-6)
-        turn = np.sin((1 - share) * angle) * first + np.copysign(1.0, cosine) * np.sin(share * angle) * last
-        x, y, z, w = turn * np.sqrt(2 / np.sum(turn**2))
-        poses[i, 0, :3] = 1 - y * y - z * z, x * y - z * w, x * z + y * w
-        poses[i, 1, :3] = x * y + z * w, 1 - x * x - z * z, y * z - x * w
-        poses[i, 2, :3] = x * z - y * w, y * z + x * w, 1 - x * x - y * y
+        first = last = product = 0.0
+        for k in range(3, 7):
+            first += rows[before, k] * rows[before, k]
+            last += rows[after, k] * rows[after, k]
+            product += rows[before, k] * rows[after, k]
+        angle = max(math.acos(min(abs(product) / math.sqrt(first * last), 1.0)), 1e-6)
+        early = math.sin((1 - share) * angle) / math.sqrt(first)
+        late = math.copysign(1.0, product) * math.sin(share * angle) / math.sqrt(last)
+        for k in range(4):
+            turn[k] = early * rows[before, 3 + k] + late * rows[after, 3 + k]
+        scale = math.sqrt(2 / (turn[0] * turn[0] + turn[1] * turn[1] + turn[2] * turn[2] + turn[3] * turn[3]))
+        x, y, z, w = turn[0] * scale, turn[1] * scale, turn[2] * scale, turn[3] * scale
+        poses[i, 0, 0], poses[i, 0, 1], poses[i, 0, 2] = 1 - y * y - z * z, x * y - z * w, x * z + y * w
+        poses[i, 1, 0], poses[i, 1, 1], poses[i, 1, 2] = x * y + z * w, 1 - x * x - z * z, y * z - x * w
+        poses[i, 2, 0], poses[i, 2, 1], poses[i, 2, 2] = x * z - y * w, y * z + x * w, 1 - x * x - y * y
         for axis in range(3):
             poses[i, axis, 3] = rows[before, axis] + share * (rows[after, axis] - rows[before, axis])
         poses[i, 3, 3] = 1
@@ -145,6 +153,17 @@ def valid_rows(rows: Array) -> Array:
 
 
 def to_rows(poses: Array) -> Array:
-    """Return x, y, z, qx, qy, qz, qw of one pose or a stack of them."""
-    quaternions = scipy.spatial.transform.Rotation.from_matrix(np.array(poses[..., :3, :3])).as_quat()
-    return np.concatenate([poses[..., :3, 3], quaternions], axis=-1)
+    """Return x, y, z, qx, qy, qz, qw of one pose or a stack of them. SciPy would take 0.3 s to load."""
+    turns = poses[..., :3, :3]
+    trace = np.trace(turns, axis1=-2, axis2=-1)
+    products = np.empty((*trace.shape, 4, 4))  # four times those of the quaternion's parts
+    products[..., :3, :3] = turns + turns.swapaxes(-1, -2) + np.multiply.outer(1 - trace, np.eye(3))
+    products[..., 3, :3] = products[..., :3, 3] = (
+        turns[..., [2, 0, 1], [1, 2, 0]] - turns[..., [1, 2, 0], [2, 0, 1]]
+    )
+    products[..., 3, 3] = 1 + trace
+    largest = np.diagonal(products, axis1=-2, axis2=-1).argmax(axis=-1)
+    quaternions = np.take_along_axis(products, np.expand_dims(largest, (-1, -2)), axis=-2)[..., 0, :]
+    return np.concatenate(
+        [poses[..., :3, 3], quaternions / np.linalg.norm(quaternions, axis=-1, keepdims=True)], axis=-1
+    )

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 
 DRIFTS = (
     "the poses come from the built-in odometry, which drifts and closes no loop; "
-    "for more than a small site, give those of a SLAM system with --poses"
+    "for more than a small site, give those of a SLAM system"
 )
 FURTHEST_MEDIAN = 300.0  # metres; no LiDAR has half of its returns further away
 LOOKED_INTO = 10  # scans at the start, for one that is not empty
@@ -48,7 +48,7 @@ class Motions:
         A bare `tf` gives them in the frame `fixed`.
         """
         if source is None and self._scans.lacks_poses:
-            source = FROM_TF if self._from_tf(fixed)[0] else BUILTIN
+            source = FROM_TF if self.in_tf(fixed) else BUILTIN
         if source == BUILTIN:
             log.warning(DRIFTS)
             return scan_odometry(self._surroundings(), unbroken=True)
@@ -69,16 +69,28 @@ class Motions:
             return None
         if source:
             return scan_odometry(self._surroundings()) if source == BUILTIN else self.poses(source, "odom")
-        found, clock = self._from_tf("odom")
-        if found and (self._offset_ns(found, clock) or self._scans.clock.rough):
-            log.warning("%s is on another clock than the scans, and is not used", found.name)
-            found = None
+        found = self.in_tf("odom")
         found = self._filled(found) if found else scan_odometry(self._surroundings())
         log.info("no --odometry: using %s", found.name)
         return found
 
+    def in_tf(self, fixed: str) -> Trajectory | None:
+        """Return the LiDAR's path in a frame of TF, if it has one that can be used without being named."""
+        found, clock = self._from_tf(fixed)
+        if found and (self._offset_ns(found, clock) or self._scans.clock.rough):
+            log.warning("%s is on another clock than the scans, so %s stands in", found.name, NAME)
+            return None
+        return found
+
+    def spanned_by(self, poses: Trajectory) -> bool:
+        """Return whether some poses cover nearly all of the recording."""
+        return bool(
+            poses.covering(np.linspace(*self._scans.span_ns).astype(np.int64)).mean() > 1 - UNCOVERED_SHARE
+        )
+
     @cached_property
-    def _steps(self) -> Steps:
+    def steps(self) -> Steps:
+        """The LiDAR's motion along a few stretches, by the scans' own account."""
         return Steps(self._surroundings(), len(self._scans))
 
     def _surroundings(self) -> Iterator[Scan]:
@@ -105,27 +117,27 @@ class Motions:
             )
         assert found.poses
         poses = self._timed(found.poses, clock)
-        if found.rival and not self._steps.prefer(poses, rival := self._timed(found.rival, clock)):
-            if not self._steps.prefer(rival, poses):
+        if found.rival and not self.steps.prefer(poses, rival := self._timed(found.rival, clock)):
+            if not self.steps.prefer(rival, poses):
                 raise HetprError(f"{found.doubt}; give `--pose-frame {BASE_FRAME}` or `--pose-frame lidar`")
             log.info("the scans show that %s gives the poses of %s", poses.name, BASE_FRAME)
             poses = rival
         elif found.doubt and not found.rival:
             log.warning("%s", found.doubt)
-        check_motion(poses, lambda: self._steps)
+        check_motion(poses, lambda: self.steps)
         return poses
 
     def _timed(self, poses: Trajectory, clock: Clock) -> Trajectory:
         offset_ns = self._offset_ns(poses, clock)
         doubtful = offset_ns or clock.rough or self._scans.clock.rough
-        return on_the_scans_clock(poses, offset_ns, self._steps) if doubtful else poses
+        return on_the_scans_clock(poses, offset_ns, self.steps) if doubtful else poses
 
     def _offset_ns(self, poses: Trajectory, clock: Clock) -> int:
         return other_clock(poses, clock, self._scans.clock, *self._scans.span_ns)
 
     def _filled(self, supplied: Trajectory) -> Trajectory:
         """Return the robot's odometry, with the built-in one standing in if much of it is missing."""
-        if supplied.covering(np.linspace(*self._scans.span_ns).astype(np.int64)).mean() > 1 - UNCOVERED_SHARE:
+        if self.spanned_by(supplied):
             return supplied
         odometer, stamps, poses, problems = Odometer(), [], [np.eye(4)], []
         for scan in progress(self._surroundings(), "odometry", len(self._scans)):

@@ -41,6 +41,11 @@ class Steps:
         self._ends = np.array([ends for ends, _ in steps], np.int64).reshape(-1, 2)
         self._seen = np.array([motion for _, motion in steps]).reshape(-1, 4, 4)
 
+    @property
+    def longest(self) -> float:
+        """By how many metres the largest step moves a usual surface."""
+        return float(_apart(np.eye(4), self._seen).max(initial=0))
+
     def compared(self, poses: Trajectory) -> tuple[Array, Array]:
         """Return the steps that some poses cover, as the scans show them and as the poses do."""
         known = self._known(poses)

@@ -1,6 +1,7 @@
 """A folder with a file for each scan."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -16,19 +17,16 @@ from ..poses.pose_frames import MULRAN_POSES, SLAM_POSES
 from ..poses.stamps import paired, read_times
 from ..scans import GROUND_TRUTH, Clock, Scans
 from .bin_files import find_layout, read_records
-from .cloud_files import is_bare, read_scan
+from .cloud_files import TABLES, is_bare, read_scan
 from .scan_names import ScanFile, homes_of, numbered_files
-from .tiles import LIO_SAM_POSES, centre_of, follow_the_poses, sampled
+from .tiles import LIO_SAM_POSES, centre_of, follow_the_poses, sampled, wander
 
 POSE_FILES = (
     *(SLAM_POSES[0], MULRAN_POSES, "poses.txt", "poses_tum.txt", "poses_kitti.txt", "poses.csv"),
     *("trajectory/optimized.txt", LIO_SAM_POSES),
 )
 POSE_SUFFIXES = (".tum", ".g2o")  # of a file that holds the poses whatever its name, if it is the only one
-
-
-class NoPosesError(HetprError):
-    """No poses come with a folder, so its clouds may not be scans at all."""
+_POSE_WORDS = r"pose|traj|path|odom|truth|gt|kitti|tum|g2o"
 
 
 class FolderScans(Scans):
@@ -100,6 +98,26 @@ class FolderScans(Scans):
             )
         return poses, Clock()
 
+    def check_unposed(self, longest_step: Callable[[], float]) -> None:
+        """Before scans are mapped without poses, refuse what may be a pose file or pieces of one map."""
+        problem = f"no pose file of a known name comes with the scans in {self._folder}"
+        tables = [
+            file for home in self._homes for end in (*TABLES, *POSE_SUFFIXES) for file in home.glob(f"*{end}")
+        ]
+        if unknown := [file for file in tables if re.search(_POSE_WORDS, file.name, re.IGNORECASE)]:
+            raise HetprError(
+                f"{problem}; give `--poses {unknown[0]}`, or `--odometry builtin` if it holds none"
+            )
+        if (
+            self._record is None
+            and not self._said_to_be_scans
+            and wander(self._centres.values(), longest_step)
+        ):
+            raise HetprError(
+                f"{problem}, and they lie apart though they show no motion; give --poses, `--odometry builtin`, "
+                "or `--clouds tiles` if they are pieces of one map"
+            )
+
     def files(self, *poses: str) -> list[Path]:
         calibration = self.hints.calibration or self._beside("calib.txt")
         return [*self._paths, *map(self._pose_file, poses), *([Path(calibration)] if calibration else [])]
@@ -132,7 +150,7 @@ class FolderScans(Scans):
         if source is not None and source.lstrip("/") != GROUND_TRUTH:
             return Path(source)
         if self.default_poses is None:
-            raise NoPosesError(
+            raise HetprError(
                 f"no pose file comes with the scans in {self._folder}; "
                 f"give one with --poses, or `--poses builtin` for the built-in odometry"
             )

@@ -1,6 +1,6 @@
 """Telling the pieces of one map, which share a frame, from scans, which each have their sensor's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +18,7 @@ Item = TypeVar("Item")
 
 SAMPLED = 8  # files that are looked into
 SCAN_REACH = 30.0  # metres to the side of its origin within which a scan has points
+LEAST_SPREAD = 1.0  # metres by which the centres of scans differ anyway
 SCAN_BYTES = 100_000_000  # more than any one scan takes
 LIO_SAM_POSES = "transformations.pcd"
 _TRAJECTORIES = ("trajectory.pcd", LIO_SAM_POSES)  # it saves its poses as clouds
@@ -61,8 +62,17 @@ def follow_the_poses(centres: Mapping[int, Array | None], poses: Trajectory) -> 
     if len(known) < 3:
         return False
     undone = [(inverse(poses.at(stamp)) @ [*centre, 1])[:3] for stamp, centre in known.items()]
-    as_given, moved = (np.linalg.norm(np.std(spots, axis=0)) for spots in (list(known.values()), undone))
-    return bool(as_given > max(2 * moved, 1.0))
+    return wander(known.values(), lambda: _spread(undone))
+
+
+def wander(centres: Iterable[Array | None], explained: Callable[[], float]) -> bool:
+    """Return whether the centres of clouds are spread much further than some metres explain."""
+    spread = _spread([centre for centre in centres if centre is not None])
+    return spread > LEAST_SPREAD and spread > 2 * explained()
+
+
+def _spread(spots: list[Array]) -> float:
+    return float(np.linalg.norm(np.std(spots, axis=0))) if spots else 0.0
 
 
 def _share_a_frame(files: list[Path]) -> bool:

@@ -45,7 +45,7 @@ def run(options: Namespace) -> Rows:
         again = [min(numbers[numbers >= at] - at + 1, default=np.inf) for at in (40, 80)]
         yield (
             *(method, sensor, source, ready - launched),
-            player.answered[right[0]] - window_full if right else np.inf,
+            player.posed[right[0]] - window_full if right else np.inf,
             *(max(again), len(errors), len(errors) - len(right)),
             *(round(np.median(robot.latencies_ms(player))), cores),
         )

@@ -12,9 +12,10 @@ from hetpr_ros.geometry.trajectory import Trajectory
 from hetpr_ros.geometry.transforms import inverse
 from hetpr_ros.ros.player import Player, running_node
 from hetpr_ros.simulation.drive import FIRST_STAMP_NS, Drive
-from hetpr_ros.simulation.recording import pose_messages, scan_messages
+from hetpr_ros.simulation.recording import pose_messages, scan_messages, tf_messages
 from hetpr_ros.simulation.sensors import SWEEP_NS
 from hetpr_ros.sources.bags.messages import ODOMETRY, POINT_CLOUD, Message
+from hetpr_ros.sources.bags.transforms import TF
 from hetpr_ros.support.kernels import Array
 
 POSES_PER_SWEEP = 5
@@ -36,28 +37,31 @@ class Robot:
     def truth(self, stamp_ns: int) -> Array:
         return self._drive.truth.at(self.scans[self.number(stamp_ns) % len(self.scans)][0])
 
-    def messages(self, count: int) -> Iterator[Message]:
+    def messages(self, count: int, odometry_topic: str = "/odom") -> Iterator[Message]:
         """Yield odometry at 50 Hz, and each cloud when its sweep ends."""
         pose, odometry = np.eye(4), self._drive.odometry
+        moves = tf_messages if odometry_topic == "/tf" else pose_messages
         for number in range(count):
             own_ns, topic, msgtype, data = self.scans[number % len(self.scans)]
             stamp_ns = FIRST_STAMP_NS + number * SWEEP_NS
             poses = pose @ inverse(odometry.at(own_ns)) @ odometry.at(own_ns + OFFSETS_NS)
             pose, path = poses[-1], Trajectory.from_matrices(stamp_ns + OFFSETS_NS, poses)
-            yield from pose_messages(path, "/odom", "odom", self._drive.sensor.name)
+            yield from moves(path, odometry_topic, "odom", self._drive.sensor.name)
             stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
             yield stamp_ns + SWEEP_NS, topic, msgtype, b"".join([data[:4], stamp, memoryview(data)[12:]])
 
     def latencies_ms(self, player: Player) -> Array:
-        """Return the time from publishing each answered scan to hearing its answer."""
+        """Return the time from publishing each scan that got a pose to hearing that pose."""
         sent = player.sent["/points"]
-        return np.array([1e3 * (at - sent[self.number(stamp)]) for stamp, at in player.answered.items()])
+        return np.array([1e3 * (at - sent[self.number(stamp)]) for stamp, at in player.posed.items()])
 
 
 @contextmanager
-def started(parameters: Mapping[str, object]) -> Iterator[Player]:
+def started(parameters: Mapping[str, object], odometry_topic: str = "/odom") -> Iterator[Player]:
+    """Start the node. Clouds and odometry come from one DDS participant, as from a bag player."""
     with running_node(parameters) as player:
-        player.advertise("/odom", ODOMETRY, matched=False)
+        player.together = True
+        player.advertise(odometry_topic, TF if odometry_topic == "/tf" else ODOMETRY, matched=False)
         player.advertise("/points", POINT_CLOUD)
         yield player
 

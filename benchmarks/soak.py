@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hetpr_ros.ros.player import Player, loopback_profile
+from hetpr_ros.ros.player import Player
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.sources.bags.messages import Message
 
@@ -27,7 +27,7 @@ def run(options: Namespace) -> Rows:
     )
     world, site = long_town(options.work, 10, "ouster")
     if not options.default_buffers:  # a process reads its profile only once, so run this part by itself
-        os.environ.update(loopback_profile(PROFILE, options.work / PROFILE.name))
+        os.environ.update(FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE))
     robot = Robot(Drive(world, "ouster", 2), LAP)
     for speed, minutes in ((1, options.minutes), (5, options.minutes / 20)):
         count, memory = round(600 * speed * minutes), []

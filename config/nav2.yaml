@@ -1,10 +1,11 @@
-# Starts Nav2's AMCL from the right pose. AMCL keeps map -> odom; we rest until ~/relocalize is called.
-# The 2D map must share its origin and axes with the LiDAR map, and AMCL's set_initial_pose must be false.
+# Starts Nav2's AMCL from the right pose, and corrects it after a carry or when it strays. AMCL keeps map -> odom.
+# The 2D map must share its origin and axes with the LiDAR map, as one from `hetpr export --grid` does.
 /**/recognizer:
   ros__parameters:
-    mode: on_demand
     odometry: tf
     odom_frame: odom
     base_frame: base_footprint  # AMCL's base_frame_id
     initialpose: initialpose
+    watch: amcl_pose
+    planar: true
     publish_tf: false

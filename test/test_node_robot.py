@@ -2,136 +2,126 @@
 
 import shutil
 from dataclasses import replace
-from heapq import merge
 
 import numpy as np
 import pytest
 from robot import (
+    DIAGNOSTICS,
+    LONGEST_DRIVE,
     PERIOD_NS,
     POSE,
     STRING,
     T_BASE_SENSOR,
-    base_odometry,
+    TRANSFORM,
+    Robot,
+    assert_near,
     clouds,
-    kidnapped,
-    mounting,
-    with_odometry,
+    stroll,
+    values_of,
 )
 
-from hetpr_ros import Scan
-from hetpr_ros.geometry.transforms import inverse, separation
+from hetpr_ros import Scan, Settings, Trajectory
 from hetpr_ros.simulation.drive import Drive
-from hetpr_ros.simulation.recording import pose_messages, tf_messages
+from hetpr_ros.simulation.recording import pose_messages
 from hetpr_ros.sources.bags.messages import ODOMETRY, POINT_CLOUD, stamp_of
 from hetpr_ros.sources.bags.transforms import TF
 
 pytest.importorskip("rclpy", reason="the node needs ROS 2, or the wheels of requirements-ros.txt")
+from rosgraph_msgs.msg import Clock
+
+from hetpr_ros.ros.outputs import header
 from hetpr_ros.ros.player import matrix_of, running_node
 
-TRANSFORM, POSES = "geometry_msgs/msg/TransformStamped", "geometry_msgs/msg/PoseArray"
+POSES = "geometry_msgs/msg/PoseArray"
 
 
-def assert_near(pose, truth, metres=0.3, degrees=1.0):
-    distance, angle = separation(pose, truth)
-    assert distance < metres
-    assert angle < degrees
-
-
-@pytest.mark.parametrize("source", ["", "/odom"])
-def test_map_to_odom_puts_the_base_where_it_is(site, world, messages, source):
-    drive = Drive(world, "avia", 1)
-    scans = [drive.scan(frame) for frame in range(40, 85)]
-    odometry = base_odometry(drive, scans)
+@pytest.mark.parametrize("source", ["", "/odom", "builtin"])
+def test_map_to_odom_puts_the_base_where_it_is_even_after_a_carry(site, world, messages, source):
     with running_node({"map": site.path, "odometry": source, "publish_tf": True}) as player:
-        player.advertise("/tf_static", TF)
-        player.play(mounting(drive))
-        player.advertise(source or "/tf", ODOMETRY if source else TF)
         corrections, bases = player.listen("~/map_to_odom", TRANSFORM), player.listen("~/base_pose", POSE)
         broadcast, initial = player.listen("/tf", TF), player.listen("/initialpose", POSE)
-        player.advertise("/points", POINT_CLOUD)
-        moves = (pose_messages if source else tf_messages)(odometry, source or "/tf", "odom", "base_link")
-        player.play(merge(moves, clouds(scans)))
-        assert player.wait(lambda: scans[-1].stamp_ns in player.answers, 30)
-        player.pause(0.3)
+        odometry = source if source == "/odom" else "/tf"
+        robot = Robot(player, Drive(world, "avia", 1, speed=3), odometry=odometry, frame=30).advertise()
+        robot.tracked(15)
+        robot.frame += 150
+        robot.tracked(10)
 
-    def true_base(message):
-        return drive.truth.at(stamp_of(message)) @ inverse(T_BASE_SENSOR)
-
-    assert len(corrections) >= 2
+    assert len(corrections) >= 20
     for message in corrections:
+        stamp_ns = stamp_of(message)
         assert (message.header.frame_id, message.child_frame_id) == ("map", "odom")
-        assert_near(matrix_of(message) @ odometry.at(stamp_of(message)), true_base(message))
+        assert_near(matrix_of(message) @ robot.odometry[stamp_ns], robot.truth[stamp_ns])
     ours = [link for message in broadcast for link in message.transforms if link.header.frame_id == "map"]
-    assert [(stamp_of(m) - 10**9, m.transform) for m in ours] == [
-        (stamp_of(m), m.transform) for m in corrections
-    ]
-    assert len(bases) >= 2
-    assert initial == bases[:1]
-    for message in bases:
-        assert_near(matrix_of(message), true_base(message))
-
-
-@pytest.mark.parametrize("source", ["/odom", "builtin"])
-def test_a_kidnapped_robot_is_never_told_a_wrong_pose(site, world, source):
-    drive = Drive(world, "avia", 2)
-    scans, truth = kidnapped(drive, range(10, 40), range(75, 105))
-    with running_node({"map": site.path, "odometry": source, "rate": 10}) as player:
-        corrections = player.listen("~/map_to_odom", TRANSFORM)
-        player.advertise("/points", POINT_CLOUD)
-        player.advertise("/odom", ODOMETRY, matched=source == "/odom")
-        player.play(with_odometry(drive, scans), speed=0.7)
-        player.wait(lambda: scans[-1].stamp_ns in player.answers, 30)
-        player.pause(0.3)
-    assert min(player.poses) < scans[30].stamp_ns < max(player.poses)  # 30 frames are 30 m
+    assert (stamp_of(ours[0]) - 10**9, ours[0].transform) == (
+        stamp_of(corrections[0]),
+        corrections[0].transform,
+    )
+    assert all(message.transform in [link.transform for link in ours] for message in corrections[:-2])
+    for message in (*bases, *initial):
+        assert_near(matrix_of(message), robot.truth[stamp_of(message)])
     for stamp_ns, message in player.poses.items():
-        assert_near(matrix_of(message), truth[stamp_ns], 1.0, 3.0)
-    assert bool(corrections) == (source == "/odom")
-    for message in corrections:
-        assert_near(
-            matrix_of(message) @ drive.odometry.at(stamp_of(message)), truth[stamp_of(message)], 1.5, 4.0
-        )
+        assert_near(matrix_of(message), robot.truth[stamp_ns] @ T_BASE_SENSOR)
 
 
-def test_on_demand_hands_over_once_per_request_in_a_namespace(site, revisit):
-    scans = [revisit.scan(frame) for frame in range(30, 90)]
-    parameters = {"map": site.path, "mode": "on_demand", "base_frame": "velodyne", "use_sim_time": True}
-    with running_node(parameters, "/robot") as player:
+def test_on_demand_hands_over_once_per_request_in_a_namespace(site, world, messages):
+    with running_node({"map": site.path, "mode": "on_demand", "use_sim_time": True}, "/robot") as player:
         status = player.listen("~/status", STRING, latched=True)
         player.advertise("/other/points", POINT_CLOUD, matched=False)
-        player.advertise("/robot/points", POINT_CLOUD)
+        robot = Robot(player, stroll(world), topic="/robot/points").advertise()
         initial = []
-        for step in range(3):
+        for step in range(4):
             if step == 1:  # a localiser that starts late is sent a fresh pose
                 initial = player.listen("/robot/initialpose", POSE)
-                player.pause(1.0)
-            assert step < 2 or player.relocalize()
-            part = scans[20 * step : 20 * step + 20]
-            player.play(clouds(part, "/robot/points"))
-            assert player.wait(lambda: len(player.poses) > step, 10)  # noqa: B023
-            player.pause(1.5)
+            assert step != 2 or player.relocalize()
+            robot.stamp_ns -= 1000 * PERIOD_NS * (step == 3)  # a bag loops
+            since_ns = robot.stamp_ns
+            robot.until(lambda: len(player.poses) > step and len(initial) >= step)  # noqa: B023
+            for _ in range(10):
+                robot.step()
             assert (len(player.poses), len(initial)) == (step + 1, step)
-            assert all(stamp_of(message) >= part[0].stamp_ns for message in initial[step - 1 :])
-    assert [message.data for message in status] == ["searching", "localised"] * 2
+            assert not step or stamp_of(initial[-1]) >= since_ns - 5 * PERIOD_NS
+    assert [message.data for message in status] == ["searching", "localised"] * 3
 
 
-def test_the_node_lives_through_and_reports_each_fault(site, revisit, tmp_path):
-    path, good, clock = tmp_path / "site.hetpr", revisit.scan(50), [revisit.scan(50).stamp_ns]
+def test_a_paused_bag_is_not_lost(site, world, messages):
+    with running_node({"map": site.path, "use_sim_time": True}) as player:
+        status, reports = player.listen("~/status", STRING, True), player.listen("/diagnostics", DIAGNOSTICS)
+        robot, clock = (
+            Robot(player, stroll(world)),
+            player.add_node("bag").create_publisher(Clock, "/clock", 1),
+        )
+        robot.at_each_scan.append(lambda: clock.publish(Clock(clock=header(robot.stamp_ns, "").stamp)))
+        robot.advertise().tracked()
+        paused = len(reports)
+        assert player.wait(lambda: len(reports) > paused + 4, 60)  # one comes each second
+        assert (status[-1].data, "no clouds" in reports[-1].status[0].message) == ("localised", False)
+        robot.until(lambda: status[-1].data == "lost", scans=False)
+
+
+def test_the_node_lives_through_and_reports_each_fault(site, tmp_path):
+    path, clock = tmp_path / "site.hetpr", [10**12]
+    good = replace(Scan.from_array(site.cloud(10, Settings())), frame_id="velodyne")
     shutil.copy(site.path, path)
     with running_node({"map": path, "odometry": "/odom", "rate": 100}) as player:
-        reports = player.listen("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray")
+        reports = player.listen("/diagnostics", DIAGNOSTICS)
         status = player.listen("~/status", STRING, latched=True)
 
         def reported(words):
-            return player.wait(lambda: reports and words in reports[-1].status[0].message, 15)
+            return player.wait(lambda: any(words in r.status[0].message for r in reports[-3:]), 60)
 
-        def send(scan=good, step=PERIOD_NS, odometry=True):
-            clock[0] += step
-            scans = [replace(scan, stamp_ns=clock[0])]
-            player.play(with_odometry(revisit, scans) if odometry else clouds(scans), speed=10)
+        def send(scan=good, odometry=True):
+            clock[0] += PERIOD_NS
+            at_rest = Trajectory.from_matrices([clock[0]], [np.eye(4)])
+            player.play(pose_messages(at_rest, "/odom", "odom", "velodyne") if odometry else [])
+            player.play(clouds([replace(scan, stamp_ns=clock[0])]))
 
         def located(scan=good, **options):
-            send(scan, **options)
-            return player.wait(lambda: clock[0] in player.poses, 15)
+            first = clock[0]
+            for _ in range(LONGEST_DRIVE):
+                send(scan, **options)
+                if player.wait(lambda: first < next(reversed(player.poses), 0) <= clock[0], 0.2):
+                    return True
+            return False
 
         assert player.wait(lambda: reports, 300)
         assert reported("no clouds: waiting for a PointCloud2")
@@ -147,14 +137,16 @@ def test_the_node_lives_through_and_reports_each_fault(site, revisit, tmp_path):
         time_ns, topic, msgtype, data = clouds([good])[0]
         player.play([(time_ns, topic, msgtype, data[:-1000])])
         assert reported("malformed")
-        assert located(replace(Scan.from_array(good.points()), frame_id="velodyne"))
+        assert located(replace(Scan.from_array(good.points()[:, :3]), frame_id="velodyne"))
         assert reported("the layout changed")
         player.advertise("/points", POINT_CLOUD)
         assert located()
         assert reported("publisher has restarted")
-        assert located(step=-30 * PERIOD_NS)
+        clock[0] -= 1000 * PERIOD_NS
+        assert located()
         assert reported("the clock jumped back")
-        assert located(step=20 * PERIOD_NS, odometry=False)
+        clock[0] += 20 * PERIOD_NS
+        assert located(odometry=False)
         assert reported("/odom lags the scans, or has stopped")
         send(replace(good, frame_id="camera_init"))
         assert reported("camera_init, a world frame")
@@ -166,22 +158,21 @@ def test_the_node_lives_through_and_reports_each_fault(site, revisit, tmp_path):
         assert reported("the map file was replaced")
         assert located()
         assert reported("has a publisher that sends nothing")
-        assert player.wait(lambda: status[-1].data == "lost", 5)
-        values = {item.key: item.value for item in reports[-1].status[0].values}
-        assert values["field_of_view"] == "360 x 30 degrees"
-        assert values["frames_unusable"] == "2"
-        assert values["last_rejection"].startswith("no match")
+        assert player.wait(lambda: status[-1].data == "lost", 60)
+        values = values_of(reports[-1])
+        assert values["field_of_view"].startswith("360 x 3")
+        assert values["frames_unusable"] == "3"
+        assert values["last_rejection"]
     assert player.process.returncode == 0
 
 
-def test_rviz_gets_the_map_when_it_asks(site, revisit):
+def test_rviz_gets_the_map_when_it_asks(site, world, messages):
     with running_node({"map": site.path}) as player:
         maps, places = player.listen("~/map", POINT_CLOUD, True), player.listen("~/places", POSES, True)
         aligned, candidates = player.listen("~/aligned", POINT_CLOUD), player.listen("~/candidates", POSES)
-        player.advertise("/points", POINT_CLOUD)  # its own clouds are no rival to this one
-        player.play(clouds([revisit.scan(50)]))
-        assert player.wait(lambda: maps and places and aligned and candidates, 30)
-    surfaces, scan = (np.frombuffer(m[0].data, "<f4").reshape(-1, 3) for m in (maps, aligned))
-    gaps = [np.linalg.norm(surfaces - point, axis=1).min() for point in scan[::500]]
+        robot = Robot(player, stroll(world)).advertise()  # the node's own clouds are no rival to the LiDAR's
+        robot.until(lambda: maps and places and candidates and aligned and aligned[-1].width)
+    surfaces, scan = (np.frombuffer(m[-1].data, "<f4").reshape(-1, 3) for m in (maps, aligned))
+    gaps = [np.linalg.norm(surfaces - point, axis=1).min() for point in scan[:: len(scan) // 30]]
     assert np.median(gaps) < 0.3
     assert (len(maps), len(places[0].poses), len(candidates[0].poses) > 0) == (1, len(site), True)

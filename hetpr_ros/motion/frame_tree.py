@@ -1,6 +1,5 @@
 """TF without ROS: the node and the bag reader fill the same tree."""
 
-import threading
 from bisect import bisect_left, bisect_right
 from functools import reduce
 
@@ -23,26 +22,21 @@ class History:
         self._kept = kept
         self._stamps: list[int] = []
         self._rows: list[list[float]] = []
-        self._lock = threading.Lock()
 
     def add(self, stamp_ns: int, row: list[float]) -> None:
-        with self._lock:
-            if self.static or (self._kept and stamp_ns < self.newest_ns - LOOP_NS):
-                self._stamps, self._rows = [], []
-            at = bisect_right(self._stamps, stamp_ns)
-            self._stamps.insert(at, stamp_ns)
-            self._rows.insert(at, row)
-            self.newest_ns = ALWAYS[1] if self.static else self._stamps[-1]
-            if self._kept and len(self._stamps) > 1.1 * self._kept:
-                del self._stamps[: -self._kept], self._rows[: -self._kept]
+        if self.static or (self._kept and stamp_ns < self.newest_ns - LOOP_NS):
+            self._stamps, self._rows = [], []
+        at = bisect_right(self._stamps, stamp_ns)
+        self._stamps.insert(at, stamp_ns)
+        self._rows.insert(at, row)
+        self.newest_ns = ALWAYS[1] if self.static else self._stamps[-1]
+        if self._kept and len(self._stamps) > 1.1 * self._kept:
+            del self._stamps[: -self._kept], self._rows[: -self._kept]
 
     def during(self, span: Span) -> Trajectory:
         """Return the poses of a span of time, and the next one on each side."""
-        with self._lock:
-            part = slice(
-                max(bisect_left(self._stamps, span[0]) - 1, 0), bisect_right(self._stamps, span[1]) + 1
-            )
-            stamps, rows = self._stamps[part], self._rows[part]
+        part = slice(max(bisect_left(self._stamps, span[0]) - 1, 0), bisect_right(self._stamps, span[1]) + 1)
+        stamps, rows = self._stamps[part], self._rows[part]
         return Trajectory(stamps, rows, self.name, self.frames)
 
 
@@ -62,6 +56,9 @@ class FrameTree:
             link = History("TF", frames, static, self._kept)
         link.add(stamp_ns, row)
         self._links[frames.moving] = link
+
+    def clear(self) -> None:
+        self._links = {}
 
     def newest_ns(self, frames: Frames) -> int | None:
         """Return up to when a pair of frames is linked, or None if it is not."""

@@ -1,102 +1,61 @@
 """What the node knows about its own state, for /diagnostics and the log."""
 
-import threading
+import math
 import time
 from collections import deque
 from collections.abc import Callable
 
-import numpy as np
-
-from ..scans.scan import Scan
-from .feed import Feed
-from .tracker import Outcome
-
+TRANSPORT_REMEDY = (
+    "start its driver or bag player with config/fastdds.xml, as only the publisher can give large clouds room"
+)
 REMEMBERED = 10.0  # seconds for which a problem is reported after it last occurred
-RATE_SECONDS = 3.0
-SILENCE = 3.0  # seconds without a cloud, after which the watchdog speaks
-# seconds without a cloud, and then so many this quickly
-STALL = 0.7
-BURST = 4
-BURST_SECONDS = 0.12
-BEARINGS = 72
+RATE_SECONDS = 3.0  # over which the input's rate is measured
+STALL = 0.7  # seconds without a cloud, which a transport that resends then follows with
+BURST = 4  # so many clouds
+BURST_SECONDS = 0.12  # this quickly
+DEFAULT_SEGMENT = 512 << 10  # bytes of Fast DDS's shared memory; smaller clouds pass unharmed
 
 
 class Health:
     """Problems are kept by kind. Each is logged when it begins, and again while it lasts."""
 
-    def __init__(self, feed: Feed, log: Callable[[str], None]) -> None:
-        self._feed, self._log = feed, log
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self.values: dict[str, object] = dict.fromkeys(("odometry", "latency_ms", "last_rejection"), "")
+        self.unusable = 0  # clouds
+        self._log = log
         self._problems: dict[str, tuple[str, float, float]] = {}  # text, when it occurred, when it was logged
         self._arrivals: deque[float] = deque(maxlen=1000)
-        self._started = time.monotonic()
-        self._values: dict[str, object] = dict.fromkeys(("odometry", "latency_ms", "last_rejection"), "")
-        self._lock = threading.Lock()
-        self.unusable = 0
+        self._listening_since = -math.inf
 
-    def report(self, kind: str, text: str, period: float = REMEMBERED) -> None:
+    def report(self, kind: str, text: str) -> None:
         """Note a problem, or with no text that one is over."""
-        with self._lock:
-            now, before = time.monotonic(), self._problems.pop(kind, None)
-            if not text:
-                return
-            logged = before[2] if before and before[0] == text else -np.inf
-            if now - logged >= period:
+        before = self._problems.pop(kind, None)
+        if text:
+            now, logged = time.monotonic(), before[2] if before and before[0] == text else -math.inf
+            if now - logged >= REMEMBERED:
                 self._log(text)
                 logged = now
             self._problems[kind] = text, now, logged
 
     def problems(self) -> list[str]:
-        with self._lock:
-            return [text for text, at, _ in self._problems.values() if time.monotonic() - at < REMEMBERED]
+        return [text for text, at, _ in self._problems.values() if time.monotonic() - at < REMEMBERED]
 
-    def heard(self) -> None:
-        self._arrivals.append(time.monotonic())
+    def worked(self, seconds: float) -> None:
+        """Note how long the node has just been too busy to listen."""
+        if seconds > BURST_SECONDS:
+            self._listening_since = time.monotonic()
+
+    def heard(self, size: int) -> None:
+        """Note a cloud of so many bytes. Blame the transport for a burst after a pause that was not ours."""
+        (at := self._arrivals).append(time.monotonic())
+        if size <= DEFAULT_SEGMENT or len(at) <= BURST:
+            return
+        paused = at[-BURST] - max(at[-BURST - 1], self._listening_since) > STALL
+        if paused and at[-1] - at[-BURST] < BURST_SECONDS:
+            self.report("stall", f"the LiDAR's frames arrive late and in bursts; {TRANSPORT_REMEDY}")
 
     @property
-    def silent(self) -> bool:
-        return time.monotonic() - (self._arrivals[-1] if self._arrivals else self._started) > SILENCE
-
-    @property
-    def held_up(self) -> bool:
-        """Whether the newest clouds came all at once after a pause, as when a transport resends them."""
-        if len(at := self._arrivals) <= BURST:
-            return False
-        return at[-BURST] - at[-BURST - 1] > STALL and at[-1] - at[-BURST] < BURST_SECONDS
-
-    def answered(self, outcome: Outcome, latency_ms: int) -> None:
-        self._values |= {"odometry": outcome.motion.state, "latency_ms": latency_ms}
-        if outcome.motion.problem:
-            self.report("odometry", outcome.motion.problem)
-        if not len(outcome.submap.points):
-            self.report("points", "a cloud has no valid point in range; check that the LiDAR is not covered")
-        if outcome.answer.reason:
-            self._values["last_rejection"] = outcome.answer.reason
-
-    def values(self) -> dict[str, object]:
-        feed, now = self._feed, time.monotonic()
+    def input_hz(self) -> float:
+        now = time.monotonic()
         recent = [at for at in self._arrivals if now - at < RATE_SECONDS]
-        rate = (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 1 else 0.0
-        return {
-            "input_hz": f"{rate:.1f}",
-            "frames_received": feed.frames,
-            "frames_lost": feed.lost,
-            "frames_skipped": feed.skipped,
-            "frames_unusable": self.unusable,
-            **(describe_sensor(feed.newest) if feed.newest else {}),
-            **self._values,
-        }
-
-
-def describe_sensor(scan: Scan) -> dict[str, object]:
-    """Return what a frame tells of its LiDAR."""
-    points = scan.thinned(4000).points()
-    x, y, z = points[:, :3].T.astype(np.float64)
-    seen = np.unique(np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS) % BEARINGS)
-    gap = np.diff(seen, append=seen[:1] + BEARINGS).max(initial=1) if len(seen) else BEARINGS + 1
-    width = (BEARINGS + 1 - gap) * 360 / BEARINGS
-    height = np.ptp(np.degrees(np.arctan2(z, np.hypot(x, y)))) if len(z) else 0.0
-    kind = "Livox" if scan.livox else "panoramic" if width > 300 else "narrow"
-    return {
-        "sensor": f"{kind}, {scan.records.size} points in {scan.frame_id}, fields {' '.join(scan.fields)}",
-        "field_of_view": f"{width:.0f} x {height:.0f} degrees",
-    }
+        return (len(recent) - 1) / (recent[-1] - recent[0]) if len(recent) > 1 else 0.0

@@ -1,5 +1,7 @@
-"""The node's subscriptions: clouds, odometry and TF."""
+"""The streams that the localiser runs on: clouds, odometry and TF."""
 
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -7,74 +9,128 @@ from rclpy.node import Node
 
 from ..errors import HetprError
 from ..geometry.trajectory import valid_rows
+from ..motion.rig import Rig
 from ..node_options import FROM_TF, Options
-from ..sources.bags.messages import CLOUD_TYPES, POSE_TYPES, decode_pose, decode_scan, typestore
+from ..scans.scan import Scan
+from ..scans.windows import CLOCK_JUMPED, LATE
+from ..sources.bags.messages import POSE_TYPES, decode_pose, typestore
 from ..sources.bags.transforms import TF, decode_transforms
-from .feed import Feed
-from .follower import TRANSPORT_REMEDY, Follower
-from .health import Health
-from .odometer import Odometer
+from .appearance import Appearance
+from .backlog import Arrival, Backlog
+from .follower import Dormant, Follower, is_own
+from .health import TRANSPORT_REMEDY, Health
+from .lidars import Lidars
+from .robot_frames import RobotFrames
 
-CLOUD_QUEUE = 20
-POSE_QUEUE = 1000
-DEFAULT_SEGMENT = 512 << 10  # bytes of Fast DDS's shared memory
-LOST_SHARE = 0.2  # of frames, above which the transport is blamed
+POSE_QUEUE = 1000  # messages, which a busy /tf sends in a second
+STATIC_QUEUE = 100  # one message from each publisher
+COUNTED_FRAMES = 50  # among which losses are counted
+MOST_LOST = 10  # of those, before the transport is blamed
 
 
 class Inputs:
     """Callbacks only decode and store. Call `refresh` regularly."""
 
-    def __init__(self, node: Node, options: Options, feed: Feed, odometer: Odometer, health: Health) -> None:
-        self._feed, self._odometer, self._health = feed, odometer, health
+    def __init__(self, node: Node, options: Options, health: Health, clock: Callable[[], float]) -> None:
+        self._node, self._options, self._health = node, options, health
         typestore()
-        self._clouds = Follower(node, options.topic, CLOUD_TYPES, CLOUD_QUEUE, self._on_cloud)
-        self._followers = [self._clouds]
+        self.frames = RobotFrames(options)
+        self.backlog = Backlog(self.frames.awaited)
+        self.lidars = Lidars(node, options, health, clock, self._on_scan)
+        self.rewound = False  # whether the clock has jumped back since this was last cleared
+        self.tf_topic = "/tf"
+        self._rig, self._merged = Rig(self.frames.tree), list[str]()
+        self._dormant = Dormant()
+        self._followers: dict[str, Follower] = {}
         if options.odometry_topic:
-            self._followers.append(Follower(node, options.odometry, POSE_TYPES, POSE_QUEUE, self._on_pose))
-        self._moving_tf = None
-        if find_spec("tf2_msgs"):
-            self._followers.append(
-                Follower(node, "/tf_static", (TF,), 100, self._on_static, latched=True, quiet=True)
+            self._followers["odometry"] = Follower(
+                node, options.odometry, POSE_TYPES, POSE_QUEUE, self._on_pose, dormant=self._dormant
             )
-            self._moving_tf = Follower(node, "/tf", (TF,), POSE_QUEUE, self._on_tf, quiet=True)
-        elif options.publish_tf or options.odometry.lstrip("/") == FROM_TF:
+        self._has_tf = bool(find_spec("tf2_msgs"))
+        if not self._has_tf and (options.publish_tf or options.odometry.lstrip("/") == FROM_TF):
             raise HetprError(
                 "TF needs the package tf2_msgs; install it, or give an odometry topic and no publish_tf"
             )
-        self._restarts, self._counted = 0, (0, 0)
+        self._counted = 0, 0
 
-    def refresh(self) -> None:
-        """Follow the publishers, and watch for silence and loss."""
-        # /tf is often busy, so it is read only once the static transforms have proved not to be enough.
-        if self._moving_tf and self._odometer.needs_tf(self._feed.newest):
-            self._followers.append(self._moving_tf)
-            self._moving_tf = None
-        for follower in self._followers:
+    def take(self) -> Arrival | None:
+        """Return the next scan. If it has to wait for its odometry, that wakes the executor."""
+        if self.backlog:
+            self._drain()
+        arrival = self.backlog.take()
+        self._dormant.awake = bool(self.backlog)
+        return arrival
+
+    def refresh(self, settled: bool) -> None:
+        """Follow the publishers, and watch for silence and loss. See `Lidars.refresh`."""
+        if self._has_tf:
+            self._follow_tf()
+        for follower in self._followers.values():
             follower.refresh()
-        clouds, feed, report = self._clouds, self._feed, self._health.report
-        report("silence", f"no clouds: {clouds.silence()}" if self._health.silent else "")
-        if clouds.restarts != self._restarts:
-            self._restarts = clouds.restarts
-            report("restart", "the clouds' publisher has restarted")
-        if feed.frames + feed.lost >= sum(self._counted) + 50:
-            if feed.lost - self._counted[1] > LOST_SHARE * 50 and not clouds.reliable:
-                report("loss", f"many frames of the LiDAR do not arrive; {TRANSPORT_REMEDY}")
-            self._counted = feed.frames, feed.lost
+        self.lidars.refresh(settled)
+        if not self._health.input_hz:  # otherwise each scan does this
+            self._drain()
+        frames, lost = self.backlog.frames, self.backlog.continuity.lost
+        if frames + lost >= sum(self._counted) + COUNTED_FRAMES:
+            if lost - self._counted[1] > MOST_LOST and not self.lidars.reliable:
+                self._health.report("loss", f"many frames of the LiDAR do not arrive; {TRANSPORT_REMEDY}")
+            self._counted = frames, lost
 
-    def _on_cloud(self, data: bytes, msgtype: str) -> None:
-        self._health.heard()
-        if len(data) > DEFAULT_SEGMENT and self._health.held_up:
-            self._health.report("stall", f"the LiDAR's frames arrive late and in bursts; {TRANSPORT_REMEDY}")
-        try:
-            scan = decode_scan(data, msgtype)
-            if not scan.records.size:
-                raise HetprError("it is empty; check that the LiDAR is running")
-        except HetprError as error:
+    def values(self) -> dict[str, object]:
+        """Return what the diagnostics say of the input."""
+        backlog, newest = self.backlog, self.backlog.continuity.newest
+        return {
+            "topic": ", ".join(self.lidars.topics),
+            "input_hz": f"{self._health.input_hz:.1f}",
+            "frames_received": backlog.frames,
+            "frames_lost": backlog.continuity.lost,
+            "frames_skipped": backlog.skipped,
+            "frames_unusable": self._health.unusable,
+            **(Appearance.of(newest).values if newest else {}),
+        }
+
+    def _drain(self) -> None:
+        for follower in self._followers.values():
+            follower.drain()
+
+    def _follow_tf(self) -> None:
+        """Read the TF of our namespace once anybody publishes there, as a namespaced Nav2 does."""
+        node, followers = self._node, self._followers
+        ours = node.get_namespace().rstrip("/") + "/tf"
+        if ours != self.tf_topic and any(
+            not is_own(node, publisher)
+            for topic in (ours, f"{ours}_static")
+            for publisher in node.get_publishers_info_by_topic(topic)
+        ):
+            node.get_logger().info(f"using the TF on {ours}")
+            self.tf_topic = ours
+            for name in {"static", "moving"} & set(followers):
+                followers.pop(name).close()
+            self.frames.tree.clear()
+        if "static" not in followers:
+            receive = partial(self._on_tf, static=True)
+            followers["static"] = Follower(
+                node, f"{self.tf_topic}_static", (TF,), STATIC_QUEUE, receive, True
+            )
+        # /tf is often busy, so it is read only once the static transforms have proved not to be enough.
+        if "moving" not in followers and (
+            self._rig.problem or self.frames.needs_tf(self.backlog.continuity.newest)
+        ):
+            followers["moving"] = Follower(
+                node, self.tf_topic, (TF,), POSE_QUEUE, self._on_tf, dormant=self._dormant
+            )
+
+    def _on_scan(self, scan: Scan, topic: str) -> None:
+        if self._merged != self.lidars.topics:
+            self._merged = list(self.lidars.topics)
+            self._rig = Rig(self.frames.tree, self._merged)
+        for merged in self._rig.add(scan, topic):
+            if (fault := self.backlog.add(merged)) and fault != LATE:
+                self._health.report(fault, f"{fault}; starting afresh")
+            self.rewound |= fault == CLOCK_JUMPED
+        if self._rig.problem:
             self._health.unusable += 1
-            self._health.report("cloud", f"skipping a cloud: {error}")
-            return
-        if reason := self._feed.add(scan):
-            self._health.report(reason, f"{reason}; starting a new window")
+            self._health.report("rig", self._rig.problem)
 
     def _on_pose(self, data: bytes, msgtype: str) -> None:
         try:
@@ -83,17 +139,12 @@ class Inputs:
                 raise HetprError("it is not finite, or has no orientation; check the odometry")
         except HetprError as error:
             self._health.report("pose", f"skipping a pose: {error}")
-            return
-        self._odometer.add_pose(stamp_ns, row, frames)
-        self._feed.wake()
-
-    def _on_static(self, data: bytes, msgtype: str) -> None:
-        self._on_tf(data, msgtype, static=True)
+        else:
+            self.frames.add_pose(stamp_ns, row, frames)
 
     def _on_tf(self, data: bytes, msgtype: str, static: bool = False) -> None:
         try:
             for transform in decode_transforms(data):
-                self._odometer.tree.add(*transform, static)
+                self.frames.tree.add(*transform, static)
         except HetprError as error:
             self._health.report("tf", f"skipping a transform: {error}")
-        self._feed.wake()

@@ -21,7 +21,7 @@ from std_msgs.msg import Header
 
 from ..geometry.trajectory import to_rows
 from ..support.kernels import Array
-from .tracker import Correction, Located
+from .located import Located
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
@@ -45,11 +45,11 @@ def pose_message(at: Header, located: Located) -> PoseWithCovarianceStamped:
     return message
 
 
-def transform_message(at: Header, correction: Correction) -> TransformStamped:
-    (pose,) = poses(correction.T_map_odom[None])
+def transform_message(at: Header, odom_frame: str, T_map_odom: Array) -> TransformStamped:
+    (pose,) = poses(T_map_odom[None])
     translation = Vector3(x=pose.position.x, y=pose.position.y, z=pose.position.z)
     transform = Transform(translation=translation, rotation=pose.orientation)
-    return TransformStamped(header=at, child_frame_id=correction.odom_frame, transform=transform)
+    return TransformStamped(header=at, child_frame_id=odom_frame, transform=transform)
 
 
 def cloud_message(at: Header, points: Array) -> PointCloud2:

@@ -35,12 +35,13 @@ class Player:
     def __init__(self, process: subprocess.Popen, namespace: str = "") -> None:
         self.process = process
         self._name = f"{namespace}/recognizer"
+        self.together = False  # whether all topics come from one DDS participant, as a bag player's do
         self._nodes: dict[str, Any] = {}
         self._publishers: dict[str, Any] = {}
         self.poses: dict[int, PoseWithCovarianceStamped] = {}
         self.answers: dict[int, dict[str, str]] = {}
         self.sent: defaultdict[str, list[float]] = defaultdict(list)  # when, by topic
-        self.answered: dict[int, float] = {}  # when each answer came, on the monotonic clock
+        self.posed: dict[int, float] = {}  # when each pose came, on the monotonic clock
         self._listener = self._node_for("")
         self._executor = SingleThreadedExecutor(context=self._listener.context)
         self._executor.add_node(self._listener)
@@ -57,19 +58,30 @@ class Player:
         )
         return heard
 
-    def relocalize(self) -> bool:
-        client = self._listener.create_client(Trigger, f"{self._name}/relocalize")
+    def add_node(self, name: str, namespace: str = "") -> Any:
+        """Return a further node, whose callbacks run while this player plays or waits."""
+        node = rclpy.create_node(name, namespace=namespace, context=self._listener.context)
+        self._nodes[f"node {len(self._nodes)}"] = node
+        self._executor.add_node(node)
+        return node
+
+    def call(self, service: str, kind: Any, request: Any) -> Any:
+        """Return the reply of one of the node's services."""
+        client = self._listener.create_client(kind, f"{self._name}/{service}")
         self.wait(client.service_is_ready, START_SECONDS)
         self.pause(0.5)  # for the node to match this client in turn
-        reply = client.call_async(Trigger.Request())
-        return self.wait(reply.done, 10) and bool(reply.result().success)
+        self.wait((reply := client.call_async(request)).done, START_SECONDS)
+        return reply.result()
+
+    def relocalize(self) -> bool:
+        return bool(self.call("relocalize", Trigger, Trigger.Request()).success)
 
     def advertise(self, topic: str, msgtype: str, reliable: bool = True, matched: bool = True) -> None:
         """Publish on a topic, in place of any earlier publisher, and wait for the node to subscribe."""
         if topic in self._publishers:
             self._node_for(topic).destroy_publisher(self._publishers[topic])
         reliability = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
-        profile = LATCHED if topic == "/tf_static" else QoSProfile(depth=50, reliability=reliability)
+        profile = LATCHED if topic.endswith("/tf_static") else QoSProfile(depth=50, reliability=reliability)
         publisher = self._node_for(topic).create_publisher(message_class(msgtype), topic, profile)
         self._publishers[topic] = publisher
         if not matched:
@@ -106,13 +118,12 @@ class Player:
     def close(self) -> None:
         for node in self._nodes.values():
             node.destroy_node()
+        for node in self._nodes.values():
             node.context.try_shutdown()
 
     def _node_for(self, topic: str) -> Any:
-        """Give each topic its own DDS participant, as its driver would have.
-
-        In a shared one, large clouds overrun the shared-memory buffer and hold up the odometry for seconds.
-        """
+        """Give each topic its own DDS participant, as its driver would have."""
+        topic = "together" if self.together and topic else topic
         if topic not in self._nodes:
             context = rclpy.Context()
             context.init(args=[])
@@ -121,9 +132,9 @@ class Player:
 
     def _on_pose(self, message: PoseWithCovarianceStamped) -> None:
         self.poses[stamp_of(message)] = message
+        self.posed[stamp_of(message)] = time.monotonic()
 
     def _on_answer(self, message: DiagnosticArray) -> None:
-        self.answered[stamp_of(message)] = time.monotonic()
         self.answers[stamp_of(message)] = {item.key: item.value for item in message.status[0].values}
 
 
@@ -146,17 +157,14 @@ def keep_on_this_machine() -> None:
         os.environ["ROS_LOCALHOST_ONLY"] = "1"
 
 
-def loopback_profile(profile: Path, copy: Path) -> dict[str, str]:
-    """Return the environment that gives Fast DDS a copy of a profile, which stays on this machine."""
-    udp, only = "<type>UDPv4</type>", "<interfaceWhiteList><address>127.0.0.1</address></interfaceWhiteList>"
-    copy.write_text(profile.read_text().replace(udp, udp + only))
-    return {"FASTRTPS_DEFAULT_PROFILES_FILE": str(copy.resolve())}
-
-
 @contextmanager
-def running_node(parameters: Mapping[str, object], namespace: str = "") -> Iterator[Player]:
+def running_node(
+    parameters: Mapping[str, object], namespace: str = "", params_file: Path | None = None
+) -> Iterator[Player]:
     keep_on_this_machine()
-    arguments = [word for name, value in parameters.items() for word in ("-p", f"{name}:={_yaml(value)}")]
+    arguments = ["--params-file", str(params_file)] if params_file else []
+    for name, value in parameters.items():
+        arguments += ["-p", f"{name}:={_yaml(value)}"]
     arguments += ["-r", f"__ns:={namespace}"] if namespace else []
     process = subprocess.Popen([sys.executable, "-m", "hetpr_ros.ros", "--ros-args", *arguments])
     try:
@@ -171,4 +179,4 @@ def running_node(parameters: Mapping[str, object], namespace: str = "") -> Itera
 
 
 def _yaml(value: object) -> str:
-    return str(value) if isinstance(value, int | float) else "'" + str(value).replace("'", "''") + "'"
+    return str(value) if isinstance(value, int | float | list) else "'" + str(value).replace("'", "''") + "'"

@@ -6,9 +6,9 @@ from rclpy.node import Node
 from sensor_msgs.msg import PointCloud2
 
 from ..geometry.transforms import transform
+from ..localization.estimate import Estimate
 from ..maps.map import Map
 from .outputs import LATCHED, cloud_message, header, poses
-from .tracker import Outcome
 
 CLOUD_VIEWS = ("map", "aligned")
 MAP_POINTS = 1_000_000
@@ -32,14 +32,10 @@ class Views:
             self._shown["places"] = identity
             self._places.publish(PoseArray(header=at, poses=poses(lidar_map.poses)))
 
-    def show(self, lidar_map: Map, outcome: Outcome) -> None:
-        at = header(outcome.answer.stamp_ns, self._frame)
-        if self._candidates.get_subscription_count():
-            self._candidates.publish(
-                PoseArray(header=at, poses=poses(lidar_map.poses[list(outcome.answer.ranking)]))
-            )
+    def show(self, lidar_map: Map, estimate: Estimate) -> None:
+        if (search := estimate.search) and self._candidates.get_subscription_count():
+            places = poses(lidar_map.poses[list(search.ranking)])
+            self._candidates.publish(PoseArray(header=header(search.stamp_ns, self._frame), poses=places))
         if self._aligned.get_subscription_count():
-            points = (
-                transform(outcome.sensor.pose, outcome.submap.points) if outcome.sensor else np.empty((0, 3))
-            )
-            self._aligned.publish(cloud_message(at, points))
+            points = np.empty((0, 3)) if estimate.pose is None else transform(estimate.pose, estimate.points)
+            self._aligned.publish(cloud_message(header(estimate.stamp_ns, self._frame), points))

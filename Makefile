@@ -3,13 +3,21 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint bench
+.PHONY: demo test suite installs lint bench
 
 demo: .venv/package
 	$(BIN)/hetpr demo
 
 test: .venv/checks
+	$(MAKE) --no-print-directory -j2 suite installs
+
+suite: .venv/checks
 	$(BIN)/python -m pytest
+
+# These run beside the suite, on the processor time that it leaves.
+installs: .venv/checks
+	@report=$$(nice -n 19 $(BIN)/python -m pytest -m install test/test_installs.py); \
+		status=$$?; echo "$$report"; exit $$status
 
 lint: .venv/checks
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 from setuptools import find_packages, setup
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).resolve().parent  # `colcon build --symlink-install` runs this file through a link
 MANIFEST = ElementTree.parse(HERE / "package.xml")
 REQUIREMENTS = (HERE / "requirements.txt").read_text().splitlines()
 
@@ -19,7 +19,7 @@ setup(
     install_requires=[line for line in REQUIREMENTS if not line.startswith("#")],
     extras_require={
         "dask": ["distributed>=2024.1"],
-        "torch": ["torch>=2.6", "safetensors>=0.4"],
+        "torch": ["torch>=2.13.0", "safetensors>=0.8.0"],
         "view": ["viser>=1.0"],
     },
     data_files=[

@@ -10,7 +10,7 @@ from ..geometry.trajectory import Trajectory
 from ..geometry.transforms import inverse, planar, rigid
 from ..scans.scan import Scan
 from ..support.kernels import Array
-from .mesh import RayCaster
+from .mesh import BoxCaster, RayCaster
 from .sensors import SENSORS, SWEEP_NS
 from .traffic import Traffic, person
 from .world import STEP, World, length_of
@@ -37,11 +37,12 @@ class Drive:
         speed: float = 10.0,
         traffic: bool = False,
         follower: bool = False,
+        caster: type[RayCaster | BoxCaster] = RayCaster,
     ) -> None:
         self.sensor, self.number = SENSORS[sensor], number
         rng = np.random.default_rng([number, 2])
         furniture = world.movable(np.random.default_rng([number, 5]))
-        self._caster = RayCaster(np.concatenate([world.triangles, *world.parked(rng), *furniture]))
+        self._caster = caster(np.concatenate([world.triangles, *world.parked(rng), *furniture]))
         keeps_right = (number + reverse) % 2 == 0
         self._traffic = (
             Traffic(world, np.random.default_rng([number, 6]), reverse, keeps_right) if traffic else None

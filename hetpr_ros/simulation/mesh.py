@@ -33,6 +33,24 @@ def foliage(centre: ArrayLike, radii: ArrayLike, rng: np.random.Generator, leave
     return (directions + rng.normal(0, 0.2, (leaves, 3, 3))) * radii + centre
 
 
+class BoxCaster:
+    """Casts rays without Embree, which ARM lacks, at a few boxes that it takes to lie along the axes."""
+
+    def __init__(self, triangles: Array) -> None:
+        corners = triangles.reshape(-1, 2 * len(_QUADS) * 3, 3)
+        self._bounds = np.stack([corners.min(axis=1), corners.max(axis=1)], axis=1)[..., None]
+
+    def ranges(self, origins: Array, directions: Array) -> Array:
+        origins, rates = origins.T.copy(), 1 / (directions.T.copy() + 1e-12)
+        nearest = np.full(len(directions), np.inf)
+        for bounds in self._bounds:
+            crossings = (bounds - origins) * rates
+            enters, leaves = crossings.min(axis=0).max(axis=0), crossings.max(axis=0).min(axis=0)
+            ranges = np.where(enters > 0, enters, leaves)
+            np.minimum(nearest, ranges, out=nearest, where=(enters <= leaves) & (ranges > 0))
+        return nearest
+
+
 class RayCaster:
     def __init__(self, triangles: Array) -> None:
         try:

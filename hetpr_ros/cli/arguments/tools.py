@@ -1,4 +1,4 @@
-"""The arguments of the commands that benchmark, train and demonstrate."""
+"""The arguments of the commands that benchmark, train, compile and demonstrate."""
 
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,8 @@ def declare(commands: Any) -> None:
     convert.add_argument("checkpoint", type=path, metavar="CHECKPOINT")
     convert.add_argument("-o", "--output", required=True, type=path, metavar="FILE", help="a .safetensors")
     option(convert, "--intensity-limit", "N", metres, 1000.0, "the clouds' intensity that counts as 1")
+
+    add_command(commands, "compile", "compile the kernels now, so that no later start waits for them", "")
 
     demo = add_command(
         commands, "demo", "simulate two drives, build a map, run the node and write a report", "[-o DIR]"

@@ -114,8 +114,8 @@ class FolderScans(Scans):
             and wander(self._centres.values(), longest_step)
         ):
             raise HetprError(
-                f"{problem}, and they lie apart though they show no motion; give --poses, `--odometry builtin`, "
-                "or `--clouds tiles` if they are pieces of one map"
+                f"{problem}, and they lie apart though they show no motion; give --poses, "
+                "`--odometry builtin`, or `--clouds tiles` if they are pieces of one map"
             )
 
     def files(self, *poses: str) -> list[Path]:

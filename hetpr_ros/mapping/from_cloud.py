@@ -1,9 +1,9 @@
 """Building a map from one big cloud, or from tiles of one."""
 
 import logging
-from collections import defaultdict
-from collections.abc import Iterable
-from itertools import compress
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from itertools import compress, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -18,14 +18,18 @@ from ..settings import PLACE_SPACING, Settings
 from ..support.kernels import Array
 from ..support.progress import progress
 from .standpoints import Terrain
-from .writing import WIDEST, check_drive, check_size, fused_voxel, new_map
+from .writing import WIDEST, Draft, check_drive, check_size, fused_voxel, new_map
 
 log = logging.getLogger(__name__)
 
 CUBE = 32.0  # metres; each cube of the cloud is one patch
-CHUNK = 2_000_000  # points sorted into cubes at a time
+CHUNK = 1_000_000  # points sorted into cubes at a time
 MOST_CUBES = 500_000
 STRAY_SHARE = 1e-3  # of the cubes' voxels, which may lie too far out and be dropped
+MANY_CUBES = 1000  # a cloud in metres that fills as many has more than LEAST_VOXELS in a usual one
+LEAST_VOXELS = 100
+MANY_POINTS = 1000  # as many span more than LEAST_WIDTH metres
+LEAST_WIDTH = 0.3
 Cube = tuple[int, ...]
 
 
@@ -48,47 +52,81 @@ def build_map_from_cloud(
         check_drive(poses, len(poses.rows), spacing)
     with new_map(Path(path), settings, overwrite=overwrite) as draft:
         cubes = _fuse([clouds] if isinstance(clouds, np.ndarray) else clouds, fused_voxel(settings))
-        if not cubes:
-            raise HetprError("the cloud has no valid points; check the file")
         _drop_strays(cubes)
-        patches = [(_centre(cube), cubes[cube]) for cube in sorted(cubes)]
-        for origin, points in patches:
-            draft.add_patch(origin, points)
+        _check_unit(cubes)
         if poses:
-            route = poses.rows[:, :3]
             _check_inside(poses, cubes)
+        patches = progress(_stored(cubes, draft), "storing the cloud", len(cubes))
+        if poses:
+            deque(patches, 0)
+            route = poses.rows[:, :3]
             stamps = poses.stamps_ns[[picker.due(position) for position in route]]
             places = poses.at(stamps)
         else:
-            terrain = Terrain(progress(patches, "finding the ground"))
-            draft.header["up"] = terrain.up.tolist()
-            places = terrain.standpoints(spacing)
+            draft.header["up"], places = _up_and_places(Terrain(patches), spacing)
             route, stamps = places[:, :3, 3], np.full(len(places), NO_STAMP)
         draft.header.update(aggregate=0, livox=False, counted=False)
         draft.close(stamps, places, np.zeros(len(places)), route)
     return Map(path)
 
 
+def _stored(cubes: dict[Cube, Array], draft: Draft) -> Iterator[tuple[Array, Array]]:
+    """Move the cubes into the map one by one, yielding each one's origin and points."""
+    for cube in sorted(cubes):
+        draft.add_patch(*(patch := (_centre(cube), cubes.pop(cube))))
+        yield patch
+
+
+def _up_and_places(terrain: Terrain, spacing: float) -> tuple[list[float], Array]:
+    return terrain.up.tolist(), terrain.standpoints(spacing)
+
+
 def _fuse(clouds: Iterable[Array], voxel: float) -> dict[Cube, Array]:
     """Return each cube's voxels, as x, y and z from its centre and a count of points."""
-    cubes: dict[Cube, Array] = defaultdict(lambda: np.empty((0, 4), np.float32))
+    cubes: dict[Cube, list[Array]] = defaultdict(list)
+
+    def fused(parts: list[Array]) -> Array:
+        return downsample(np.concatenate(parts), voxel, total=True).copy()
+
     for cloud in clouds:
         if cloud.ndim != 2 or cloud.shape[1] not in (3, 4):
             raise HetprError(f"points have shape {cloud.shape}; give one row of x, y, z[, intensity] each")
         for start in range(0, len(cloud), CHUNK):
-            xyz = cloud[start : start + CHUNK, :3]
-            xyz = xyz[(np.abs(xyz) < FURTHEST).all(axis=1)]
-            indices = np.floor(xyz / CUBE).astype(np.int32)
-            order = np.lexsort(indices.T)
-            edges = np.flatnonzero(np.diff(indices[order], axis=0).any(axis=1)) + 1
-            _check_cubes(len(edges))
-            for rows in np.split(order, edges) if len(order) else []:
-                cube = tuple(indices[rows[0]].tolist())
-                points = np.ones((len(rows), 4), np.float32)
-                points[:, :3] = xyz[rows] - _centre(cube)
-                cubes[cube] = downsample(np.concatenate([cubes[cube], points]), voxel, total=True)
+            for cube, points in _by_cube(cloud[start : start + CHUNK, :3]):
+                (parts := cubes[cube]).append(points)
+                # Fusing costs as much as the cube holds, so it waits for as many new points.
+                if len(parts) == 1 or sum(map(len, parts[1:])) > len(parts[0]):
+                    parts[:] = [fused(parts)]
             _check_cubes(len(cubes))
-    return dict(cubes)
+    if not cubes:
+        raise HetprError("the cloud has no valid points; check the file")
+    return {cube: fused(cubes.pop(cube)) for cube in list(cubes)}
+
+
+def _by_cube(xyz: Array) -> Iterator[tuple[Cube, Array]]:
+    axes = np.ascontiguousarray(xyz.T)
+    if not (valid := (np.abs(axes) < FURTHEST).all(axis=0)).all():
+        axes = axes[:, valid]
+    indices = np.floor(axes / CUBE).astype(np.int64)
+    order = np.argsort(indices[0] + (indices[1] << 21) + (indices[2] << 42))  # far cubes may share a key
+    indices, axes = indices.take(order, axis=1), axes.take(order, axis=1)
+    edges = [0, *np.flatnonzero(np.diff(indices).any(axis=0)) + 1, len(order)] if len(order) else []
+    _check_cubes(len(edges) - 1)
+    for first, last in pairwise(edges):
+        cube, points = tuple(indices[:, first].tolist()), np.ones((last - first, 4), np.float32)
+        points[:, :3] = axes[:, first:last].T - _centre(cube)
+        yield cube, points
+
+
+def _check_unit(cubes: dict[Cube, Array]) -> None:
+    """In millimetres a cube holds a few points, and in degrees a whole survey is a thin pole."""
+    voxels = np.sort([len(points) for points in cubes.values()])
+    usual = voxels[np.searchsorted(np.cumsum(voxels), voxels.sum() / 2)]
+    fullest = max(cubes.values(), key=len)
+    pole = np.ptp(fullest[:, :2], axis=0).max() < LEAST_WIDTH and fullest[:, 3].sum() > MANY_POINTS
+    if pole or (len(cubes) > MANY_CUBES and usual < LEAST_VOXELS):
+        unit = "degrees of latitude and longitude" if pole else "millimetres or centimetres"
+        raise HetprError(f"the cloud's points lie as if they were in {unit}; convert them to metres")
 
 
 def _check_cubes(count: int) -> None:

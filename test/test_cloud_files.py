@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from laspy.vlrs.known import WktCoordinateSystemVlr
 
-from hetpr_ros.geometry.transforms import transform
 from hetpr_ros import HetprError, Recognizer, Trajectory, build_map_from_cloud, open_scans, read_cloud
+from hetpr_ros.geometry.transforms import transform
 from hetpr_ros.sources.clouds import las_files, text_clouds
 from hetpr_ros.sources.clouds.cloud_files import read_pieces
 from hetpr_ros.sources.hints import Hints
@@ -306,22 +306,35 @@ def earth_frame(latitude, longitude):
 
 @pytest.fixture(scope="module")
 def survey(mapping):
-    return np.concatenate([transform(pose, points) for points, pose in (still_cloud(mapping, i) for i in range(20, 60, 5))])[:, :3]
+    return np.concatenate(
+        [transform(pose, points) for points, pose in (still_cloud(mapping, i) for i in range(20, 60, 5))]
+    )[:, :3]
 
 
 @pytest.mark.parametrize(
     "frame",
-    [turned("x", -90), turned("x", 90), earth_frame(-34, 151), earth_frame(0, 37), turned("z", 0, [3.5e6, 5.33e6, 400])],
+    [
+        turned("x", -90),
+        turned("x", 90),
+        earth_frame(-34, 151),
+        earth_frame(0, 37),
+        turned("z", 0, [3.5e6, 5.33e6, 400]),
+    ],
     ids=["y up", "y down", "ECEF", "ECEF at the equator", "Gauss-Krueger, as far out as ECEF"],
 )
 def test_a_cloud_is_located_in_whichever_way_is_up(survey, revisit, tmp_path, frame):
     source = opened(write_las(tmp_path / "site.laz", survey @ frame[:3, :3].T + frame[:3, 3]))
-    site, (points, pose) = build_map_from_cloud(source.clouds, tmp_path / "map", spacing=10), still_cloud(revisit, 40)
+    site, (points, pose) = (
+        build_map_from_cloud(source.clouds, tmp_path / "map", spacing=10),
+        still_cloud(revisit, 40),
+    )
     assert site.up @ frame[:3, 2] > 0.999
     assert_found(Recognizer(site).recognize(points), frame @ pose)
 
 
-@pytest.mark.parametrize(("scale", "words"), [(1000, "millimetres"), (100, "centimetres"), ([1e-5, 1e-5, 1], "degrees")])
+@pytest.mark.parametrize(
+    ("scale", "words"), [(1000, "millimetres"), (100, "centimetres"), ([1e-5, 1e-5, 1], "degrees")]
+)
 def test_a_cloud_that_is_not_in_metres_is_refused(survey, tmp_path, scale, words):
     with pytest.raises(HetprError, match=words):
         build_map_from_cloud(survey.astype(float) * scale + [11.5, 48.1, 0], tmp_path / "map")

@@ -108,7 +108,8 @@ def _by_cube(xyz: Array) -> Iterator[tuple[Cube, Array]]:
     if not (valid := (np.abs(axes) < FURTHEST).all(axis=0)).all():
         axes = axes[:, valid]
     indices = np.floor(axes / CUBE).astype(np.int64)
-    order = np.argsort(indices[0] + (indices[1] << 21) + (indices[2] << 42))  # far cubes may share a key
+    keys = indices[0] + (indices[1] << 21) + (indices[2] << 42)  # which far cubes may share
+    order = np.argsort(keys, kind="stable")
     indices, axes = indices.take(order, axis=1), axes.take(order, axis=1)
     edges = [0, *np.flatnonzero(np.diff(indices).any(axis=0)) + 1, len(order)] if len(order) else []
     _check_cubes(len(edges) - 1)

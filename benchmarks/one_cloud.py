@@ -1,4 +1,4 @@
-"""Maps from one cloud: KITTI 00 beside the same points as a drive, and a simulated LAZ of 50 million points."""
+"""Maps from one cloud: KITTI 00 beside the same points as a drive, and a LAZ of 50 million points."""
 
 import os
 import subprocess

@@ -59,10 +59,8 @@ def rows_of(poses):
     return Trajectory.from_matrices(STAMPS, poses).rows
 
 
-def mounted(frame, mount):
-    return odometry(
-        [mount], frame, STAMPS[:1], lambda p, t, _, c: tf_messages(p, t, "base_link", c), "/tf_static"
-    )
+def mounted(frame, mount, base="base_link"):
+    return odometry([mount], frame, STAMPS[:1], lambda p, t, _, c: tf_messages(p, t, base, c), "/tf_static")
 
 
 def bag_of(folder, *streams):
@@ -90,11 +88,18 @@ def test_python_callers_get_the_lidars_poses_as_the_command_does(drive, tmp_path
         Bag(bag_of(tmp_path, clouds(points[:2], frame="odom"), odometry(truth))).poses()
 
 
-@pytest.mark.parametrize("mount", [MOUNT, np.eye(4)], ids=["base", "lidar"])
-def test_the_scans_tell_whose_poses_a_topic_holds(drive, tmp_path, mount):
+@pytest.mark.parametrize(
+    ("whose", "base"), [("base", "base_link"), ("base", "chassis"), ("lidar", "base_link")]
+)
+def test_the_scans_tell_whose_poses_a_topic_holds(drive, tmp_path, whose, base):
     points, truth = drive
     bag = Bag(
-        bag_of(tmp_path, clouds(points), bare_poses(rows_of(truth @ inverse(mount))), mounted("lidar", MOUNT))
+        bag_of(
+            tmp_path,
+            clouds(points),
+            bare_poses(rows_of(truth @ inverse(MOUNT) if whose == "base" else truth)),
+            mounted("lidar", MOUNT, base),
+        )
     )
     assert_poses(bag.scans(), bag.poses(), truth)
 

@@ -115,6 +115,7 @@ def test_text_however_it_is_saved(tmp_path_factory, columns, gap, end, title, he
         ("1.5 2.5\n", "line 1 does not start with x, y and z"),
         ("1.5 2.5 3.5\n" * 6 + "1.5 2.5\n", "line 7 has 2 cells"),
         ("1.5 2.5 3.5 9\n" * 6 + "1.5 3.5 9\n", "line 7 has 3 cells"),
+        ("x,y,z\n#REF!,2.5,3.5\n1.5,2.5,3.5", "line 2 has '#REF!'"),
         ("1.5,2.5,3.5\n" * 9 + "1.5,,3.5\n", "line 10 has '' where a number belongs"),
     ],
 )

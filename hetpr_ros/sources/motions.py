@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import HetprError
 from ..geometry.trajectory import Frames, Trajectory, refuse_world_frame
 from ..motion.body import without_body
-from ..motion.mounting import BASE_FRAME, lidar_poses, poses_of
+from ..motion.mounting import lidar_poses, poses_of
 from ..motion.odometer import Odometer
 from ..motion.scan_odometry import LEAP, NAME, scan_odometry
 from ..node_options import BUILTIN, FROM_TF, NO_ODOMETRY
@@ -105,11 +105,11 @@ class Motions:
         settled = recorded.frames.moving or (hints.pose_frame in FILE_FRAMES and not recorded.frames.fixed)
         if said := not settled and hints.use("pose_frame"):
             recorded = poses_of(frame if said == "lidar" else said, recorded)
-        needed = Frames(recorded.frames.moving or (BASE_FRAME if recorded.frames.fixed else frame), frame)
-        found = lidar_poses(recorded, self._scans.tf(needed)[0], Frames("", frame))
+        base = recorded.frames.moving or (self._scans.base_frame if recorded.frames.fixed else frame)
+        found = lidar_poses(recorded, self._scans.tf(Frames(base, frame))[0], Frames("", frame), base=base)
         if found.rival:  # all of TF may show whose they are
             tree, _ = self._scans.tf(Frames(recorded.frames.fixed, frame))
-            found = lidar_poses(recorded, tree, Frames("", frame))
+            found = lidar_poses(recorded, tree, Frames("", frame), base=base)
         if said and said != "lidar" and (found.doubt or not frame):
             raise HetprError(
                 f"no TF of the recording links {said} to the LiDAR; give `--pose-frame` a frame of its TF, "
@@ -119,8 +119,8 @@ class Motions:
         poses = self._timed(found.poses, clock)
         if found.rival and not self.steps.prefer(poses, rival := self._timed(found.rival, clock)):
             if not self.steps.prefer(rival, poses):
-                raise HetprError(f"{found.doubt}; give `--pose-frame {BASE_FRAME}` or `--pose-frame lidar`")
-            log.info("the scans show that %s gives the poses of %s", poses.name, BASE_FRAME)
+                raise HetprError(f"{found.doubt}; give `--pose-frame {base}` or `--pose-frame lidar`")
+            log.info("the scans show that %s gives the poses of %s", poses.name, base)
             poses = rival
         elif found.doubt and not found.rival:
             log.warning("%s", found.doubt)

@@ -51,6 +51,11 @@ class Scans(ABC):
         return ""
 
     @property
+    def base_frame(self) -> str:
+        """The robot's frame in TF."""
+        return self.frame_id
+
+    @property
     def clock(self) -> Clock:
         return Clock()
 

@@ -62,6 +62,10 @@ class BagScans(Scans):
         return self._surveys[self._topics[0]][1][0][1]
 
     @property
+    def base_frame(self) -> str:
+        return self._tf.base_of(self.frame_id)
+
+    @property
     def clock(self) -> Clock:
         return self._surveys[self._topics[0]][0]
 
@@ -143,4 +147,7 @@ def recorded_poses(bag: "Bag", source: str | None, scans: Callable[[], Scans]) -
     clock = clock_of(head_of(iter(messages)), topic)
     messages = list(steadied(messages, clock))
     stamps_ns, rows = [message.stamp_ns for message in messages], [message.content[0] for message in messages]
-    return Trajectory(stamps_ns, rows, topic, messages[0].content[1]), clock
+    fixed, moving = messages[0].content[1]
+    return Trajectory(
+        stamps_ns, rows, topic, Frames(fixed or topic, moving)
+    ), clock  # only a file has no frame

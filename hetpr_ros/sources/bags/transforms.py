@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ...geometry.trajectory import Frames, valid_rows
+from ...geometry.trajectory import WORLD_FRAMES, Frames, valid_rows
 from ...motion.frame_tree import FrameTree
+from ...motion.mounting import BASE_FRAME
 from .messages import Bytes, deserialize, stamp_of
 
 if TYPE_CHECKING:
@@ -35,12 +36,24 @@ class RecordedTf:
     def __init__(self, bag: "Bag", cloud_topic: str) -> None:
         self.tree = FrameTree()
         self.leads_ns: dict[str, int] = {}  # of the stamps over the record times, by parent frame
+        self._mounts: dict[str, str] = {}  # the parent of each static frame
         self._bag, self._cloud_topic, self._unread = bag, cloud_topic, ["tf_static", "tf"]
 
     def linking(self, needed: Frames) -> FrameTree:
         while self._unread and self.tree.newest_ns(needed) is None:
             self._read(self._unread.pop(0))
         return self.tree
+
+    def base_of(self, lidar: str) -> str:
+        """Return the base_link that a LiDAR is fixed to, or else the topmost frame that it is fixed to."""
+        self.linking(Frames(BASE_FRAME, lidar))
+        chain = [lidar]
+        while (parent := self._mounts.get(chain[-1])) and parent not in (*chain, *WORLD_FRAMES):
+            chain.append(parent)
+        named = [frame for frame in chain if frame.rpartition("/")[2] == BASE_FRAME]
+        return (
+            named[0] if named else BASE_FRAME if self.tree.newest_ns(Frames(BASE_FRAME, lidar)) else chain[-1]
+        )
 
     def _read(self, name: str) -> None:
         topics = [topic for topic in self._bag.topics_of(TF_TYPES) if topic.rpartition("/")[2] == name]
@@ -52,3 +65,5 @@ class RecordedTf:
                 self.tree.add(stamp_ns, row, frames, static=name == "tf_static")
                 if name == "tf":
                     self.leads_ns.setdefault(frames.fixed, stamp_ns - record_ns)
+                else:
+                    self._mounts[frames.moving] = frames.fixed

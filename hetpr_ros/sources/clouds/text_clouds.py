@@ -51,7 +51,9 @@ def _coordinates(table: Table, columns: list[int], width: int) -> Array:
         return np.empty((0, 3))
     lines = table.lines_from(first[0])
     with suppress(ValueError):
-        values = np.loadtxt(lines, delimiter=separator_of(lines[0]).strip(" ") or None, ndmin=2)
+        values = np.loadtxt(
+            lines, delimiter=separator_of(lines[0]).strip(" ") or None, comments=None, ndmin=2
+        )
         if values.shape[1] == width:
             return values[:, columns]
     texts = []

@@ -69,16 +69,16 @@ def named_poses(table: Table) -> tuple[list[int] | None, Array] | None:
 
 def position_columns(table: Table) -> list[int] | None:
     """Return where x, y and z are in a table of points, if a heading names its columns."""
-    _, first = next(table.rows())
+    (_, first), others = next(table.rows()), None
     for titles, columns, comment in _headings(table):
         if set("xyz") <= set(columns) and (not comment or _fits(first, titles)):
             if not _fits(first, titles):
                 raise HetprError(f"{table.path} has {len(first)} cells under {len(titles)} names; name each")
             return [column.index for column in _chosen(table, columns, "xyz")]
         if not comment and _fits(first, titles) and (len(titles) > 3 or set("xyz") & set(columns)):
-            raise HetprError(
-                f"{table.path} has no columns x, y and z, only {', '.join(titles)}; name them so"
-            )
+            others = ", ".join(titles)
+    if others:
+        raise HetprError(f"{table.path} has no columns x, y and z, only {others}; name them so")
     return None
 
 

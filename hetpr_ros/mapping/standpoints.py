@@ -119,23 +119,29 @@ def _find_up(sample: _Patch) -> Array:
     every = slice(None, None, len(sample.offsets) // AXIS_POINTS + 1)
     weights = sample.flatness[every] ** 2
     weights /= max(weights.sum(), 1e-9)
-    radius, normals = np.linalg.norm(sample.origin), np.ascontiguousarray(sample.normals[every])
-    zeniths = [sample.origin / radius] if EARTH_RADII[0] < radius < EARTH_RADII[1] else []
-    if zeniths and abs(sample.origin[2]) > HIGHEST:  # it is in ECEF, as no altitude is that large
-        return zeniths[0]
-    merits = []
-    for axis, fit in dominant_axes(normals, weights, [UP, *zeniths]):
+    favoured, merits = _favoured_ups(sample.origin), []
+    for axis, fit in dominant_axes(
+        np.ascontiguousarray(sample.normals[every]), weights, [up for up, *_ in favoured]
+    ):
         depth = max(np.ptp(np.percentile(sample.offsets[every] @ axis, [5, 95])), LEAST_DEPTH)
         level = fit**2 * np.sqrt((0.01 + sample.flat(axis).mean()) / depth)
         for up, share in zip((axis, -axis), _grounded_shares(sample, axis), strict=True):
-            merits.append((_odds(up, zeniths) * level * (0.05 + share), up))
+            odds = max([SIDEWAYS, *(odds for usual, cone, odds in favoured if up @ usual > cone)])
+            merits.append((odds * level * (0.05 + share), up))
     return max(merits, key=lambda merit: merit[0])[1]
 
 
-def _odds(up: Array, zeniths: list[Array]) -> float:
-    if abs(up[2]) > MOUNT_CONE:
-        return UPRIGHT if up[2] > 0 else USUAL
-    return USUAL if max(up @ axis for axis in (Y_AXIS, *zeniths)) > SAME_AXIS else SIDEWAYS
+def _favoured_ups(position: Array) -> list[tuple[Array, float, float]]:
+    """Return the usual ways up of a map's frame, each with the cosine of its tolerance and its odds."""
+    usual, radius = (
+        [(UP, MOUNT_CONE, UPRIGHT), (-UP, MOUNT_CONE, USUAL), (Y_AXIS, SAME_AXIS, USUAL)],
+        np.linalg.norm(position),
+    )
+    if not EARTH_RADII[0] < radius < EARTH_RADII[1]:
+        return usual
+    if abs(position[2]) > HIGHEST:  # no altitude, so the frame is ECEF
+        return [(position / radius, SAME_AXIS, UPRIGHT)]
+    return [*usual, (position / radius, SAME_AXIS, USUAL)]
 
 
 def _grounded_shares(sample: _Patch, axis: Array) -> list[float]:

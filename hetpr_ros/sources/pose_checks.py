@@ -11,7 +11,7 @@ import numpy as np
 from ..errors import HetprError
 from ..geometry.trajectory import FASTEST, Trajectory
 from .poses.pose_columns import NOT_ENOUGH
-from .poses.pose_frames import looks_along_z
+from .poses.pose_frames import LEAST_TRAVEL, looks_along_z
 from .scans import Clock
 from .steps import LEAST_DEGREES, Steps, angles
 
@@ -25,7 +25,7 @@ COVERED = 0.98  # share of the scans
 STILL_METRES = 0.5  # poses within this of each other may be degrees of latitude and longitude
 STILL_RADIANS = 1e-4  # and poses within this have no orientation
 WRONG_SCALE = 3.0  # times the scans' own motion; no odometry is that far off
-WRONG_AXES = np.cos(np.radians(60))
+WRONG_AXES = np.cos(np.radians(60))  # between the directions in which the scans and the poses move
 
 
 def other_clock(poses: Trajectory, clock: Clock, scans: Clock, first_ns: int, last_ns: int) -> int:
@@ -62,23 +62,23 @@ def check_motion(poses: Trajectory, steps: Callable[[], Steps]) -> None:
     speeds = np.linalg.norm(np.diff(poses.rows[:, :3], axis=0), axis=1) / np.diff(poses.stamps_ns) * 1e9
     unscaled = np.ptp(poses.rows[:, :2], axis=0).max() < STILL_METRES or np.percentile(speeds, 75) > FASTEST
     unturned = angles(np.linalg.inv(matrices[0]) @ matrices).max() < STILL_RADIANS
-    if not (unscaled or unturned or looks_along_z(matrices)):
+    optical = looks_along_z(matrices)
+    if not (unscaled or unturned or optical):
         return
     seen, claimed = steps().compared(poses)
     if not len(seen):
         return
     moves = seen[:, :3, 3], claimed[:, :3, 3]
     true, given = (float(np.linalg.norm(move, axis=1).mean()) for move in moves)
-    if true > 1 and not true / WRONG_SCALE < given < true * WRONG_SCALE:
+    if unscaled and true > LEAST_TRAVEL and not true / WRONG_SCALE < given < true * WRONG_SCALE:
         raise HetprError(
             f"where the scans move by {true:.1f} m, the poses of {poses.name} move by {given:.2g}; "
             "give positions in metres, not in degrees of latitude and longitude or in another unit"
         )
     if unturned and np.degrees(np.percentile(angles(seen), 75)) > LEAST_DEGREES:
         raise HetprError(f"the scans turn, but the orientation of {poses.name} never changes; {NOT_ENOUGH}")
-    if true > 1 and np.sum(moves[0] * moves[1]) < WRONG_AXES * np.sum(
-        np.prod(np.linalg.norm(moves, axis=2), 0)
-    ):
+    alike = np.sum(moves[0] * moves[1]) / max(np.linalg.norm(moves, axis=2).prod(axis=0).sum(), 1e-9)
+    if optical and true > LEAST_TRAVEL and alike < WRONG_AXES:
         raise HetprError(
             f"the poses of {poses.name} and the scans disagree on which of their axes points forward; "
             "give a camera's poses as a file, with `--pose-frame camera --calibration FILE`"

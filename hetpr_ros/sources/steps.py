@@ -19,6 +19,7 @@ LEAST_METRES = 0.5  # a step shorter than this and LEAST_DEGREES shows nothing
 LEAST_DEGREES = 5.0
 LEVER = 10.0  # metres by which a radian counts: the distance of a usual surface
 TELLING = 0.05  # metres by which two readings of a step must differ for the scans to tell them apart
+ABOVE_NOISE = 3.0  # and how many times the usual error of a step
 LEAST_STEPS = 3
 MAJORITY = 0.75
 
@@ -61,7 +62,11 @@ class Steps:
         """Return whether the scans clearly side with some poses, where others differ from them."""
         known = self._known(poses) & self._known(others)
         first, second, seen = self._claimed(poses, known), self._claimed(others, known), self._seen[known]
-        votes = (2 * _apart(seen, first) < _apart(seen, second))[_apart(first, second) > TELLING]
+        if not len(seen):
+            return False
+        errors = _apart(seen, first), _apart(seen, second)
+        telling = max(TELLING, ABOVE_NOISE * float(np.median(np.minimum(*errors))))
+        votes = (2 * errors[0] < errors[1])[_apart(first, second) > telling]
         return bool(len(votes) >= LEAST_STEPS and votes.mean() >= MAJORITY)
 
     def _known(self, poses: Trajectory) -> Array:

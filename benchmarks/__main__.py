@@ -19,7 +19,6 @@ def main() -> None:
     parser.add_argument("--work", type=Path, default=Path("build/benchmarks"), help="where maps are kept")
     parser.add_argument("--minutes", type=float, default=20.0, help="how long the soak lasts")
     parser.add_argument("--weights", type=Path, help="of logg3d, to time it in the node too")
-    parser.add_argument("--default-buffers", action="store_true", help="soak without config/fastdds.xml")
     for peer in PEERS:
         parser.add_argument(f"--{peer.replace('_', '-')}", metavar="COMMAND", help="see benchmarks/peers.py")
     options = parser.parse_args()

@@ -5,10 +5,7 @@ from argparse import Namespace
 
 import numpy as np
 
-from hetpr_ros.evaluation.protocol import WRONG_DEGREES, WRONG_METRES
-from hetpr_ros.geometry.transforms import separation
-from hetpr_ros.ros.player import matrix_of
-from hetpr_ros.settings import LEARNED, METHODS, Settings
+from hetpr_ros.settings import LEARNED, METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.sensors import SENSORS
 
@@ -37,15 +34,13 @@ def run(options: Namespace) -> Rows:
             ready, cpu = time.monotonic(), cpu_seconds(player)
             player.play(messages)
             cores = (cpu_seconds(player) - cpu) / (time.monotonic() - ready)
-        errors = {s: separation(matrix_of(m), robot.truth(s)) for s, m in player.poses.items()}
-        right = [s for s, error in errors.items() if error[0] <= WRONG_METRES and error[1] <= WRONG_DEGREES]
+        right = robot.right(player)
         numbers = np.array([robot.number(stamp) for stamp in right])
-        window_full = player.sent["/points"][Settings(method=method).frames(drive.sensor.livox) - 1]
         # A frame is a metre.
         again = [min(numbers[numbers >= at] - at + 1, default=np.inf) for at in (40, 80)]
         yield (
             *(method, sensor, source, ready - launched),
-            player.posed[right[0]] - window_full if right else np.inf,
-            *(max(again), len(errors), len(errors) - len(right)),
+            player.posed[right[0]] - player.sent["/points"][0] if right else np.inf,
+            *(max(again), len(player.poses), len(player.poses) - len(right)),
             *(round(np.median(robot.latencies_ms(player))), cores),
         )

@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from hetpr_ros.evaluation.protocol import WRONG_DEGREES, WRONG_METRES
 from hetpr_ros.geometry.trajectory import Trajectory
-from hetpr_ros.geometry.transforms import inverse
-from hetpr_ros.ros.player import Player, running_node
+from hetpr_ros.geometry.transforms import inverse, separation
+from hetpr_ros.ros.player import Player, matrix_of, running_node
 from hetpr_ros.simulation.drive import FIRST_STAMP_NS, Drive
 from hetpr_ros.simulation.recording import pose_messages, scan_messages, tf_messages
 from hetpr_ros.simulation.sensors import SWEEP_NS
@@ -49,6 +50,15 @@ class Robot:
             yield from moves(path, odometry_topic, "odom", self._drive.sensor.name)
             stamp = struct.pack("<iI", *divmod(stamp_ns, 10**9))
             yield stamp_ns + SWEEP_NS, topic, msgtype, b"".join([data[:4], stamp, memoryview(data)[12:]])
+
+    def right(self, player: Player) -> list[int]:
+        """Return the stamps of the node's poses that are right."""
+        limits = WRONG_METRES, WRONG_DEGREES
+        return [
+            stamp_ns
+            for stamp_ns, message in player.poses.items()
+            if np.less_equal(separation(matrix_of(message), self.truth(stamp_ns)), limits).all()
+        ]
 
     def latencies_ms(self, player: Player) -> Array:
         """Return the time from publishing each scan that got a pose to hearing that pose."""

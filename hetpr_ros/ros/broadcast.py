@@ -63,7 +63,8 @@ class Broadcast:
         if self._correction.leapt and not estimate.relocalised:
             self._node.get_logger().info("map to odom starts afresh, as the odometry or the pose broke off")
         message = transform_message(header(stamp_ns, self._options.map_frame), frames.odom_frame, T_map_odom)
-        self._topic.publish(message)
+        if self._topic.get_subscription_count():
+            self._topic.publish(message)
         self._last = message, stamp_ns, self._clock() - age
         self._send(message, stamp_ns)
         self.renew()

@@ -24,6 +24,7 @@ from .robot_frames import RobotFrames
 
 POSE_QUEUE = 1000  # messages, which a busy /tf sends in a second
 STATIC_QUEUE = 100  # one message from each publisher
+REDESCRIBED = 100  # frames, after which the sensor's field of view is measured again
 COUNTED_FRAMES = 50  # among which losses are counted
 MOST_LOST = 10  # of those, before the transport is blamed
 
@@ -52,6 +53,7 @@ class Inputs:
                 "TF needs the package tf2_msgs; install it, or give an odometry topic and no publish_tf"
             )
         self._counted = 0, 0
+        self._described: tuple[object, dict[str, object]] = None, {}  # a layout, and what it looked like
 
     def take(self) -> Arrival | None:
         """Return the next scan. If it has to wait for its odometry, that wakes the executor."""
@@ -79,6 +81,10 @@ class Inputs:
     def values(self) -> dict[str, object]:
         """Return what the diagnostics say of the input."""
         backlog, newest = self.backlog, self.backlog.continuity.newest
+        if newest and self._described[0] != (
+            layout := (newest.frame_id, newest.fields, backlog.frames // REDESCRIBED)
+        ):
+            self._described = layout, Appearance.of(newest).values
         return {
             "topic": ", ".join(self.lidars.topics),
             "input_hz": f"{self._health.input_hz:.1f}",
@@ -86,7 +92,7 @@ class Inputs:
             "frames_lost": backlog.continuity.lost,
             "frames_skipped": backlog.skipped,
             "frames_unusable": self._health.unusable,
-            **(Appearance.of(newest).values if newest else {}),
+            **self._described[1],
         }
 
     def _drain(self) -> None:

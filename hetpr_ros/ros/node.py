@@ -2,6 +2,7 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
@@ -35,8 +36,8 @@ from .status import Status
 from .views import Views
 
 TICK = 0.25  # seconds between looks at who publishes, at the status and at the map file
-DIAGNOSTICS_PERIOD = 1.0  # seconds, as is usual in ROS
-SAVE_PERIOD = 5.0  # seconds between writes of the last pose
+DIAGNOSTICS_TICKS = 4  # a second, as is usual in ROS
+SAVE_TICKS = 20  # between writes of the last pose
 RENEWALS = 4  # looks at map → odom in each transform_tolerance
 SHORTEST_RENEWAL = 0.02  # seconds between them
 KEPT_ARRIVALS = 200  # of scans whose search may still end
@@ -63,22 +64,25 @@ class RecognizerNode(Node):
         self._saving: Future[None] | None = None
         self._estimate: Estimate | None = None
         self._arrivals: deque[tuple[int, float]] = deque(maxlen=KEPT_ARRIVALS)
-        self._rested = False
+        self._rested, self._ticks = False, 0
         self._took_over()
 
         self.create_service(Trigger, "~/relocalize", self._relocalize)
         self.add_on_set_parameters_callback(self._change_map)
-        timers = [(TICK, self._tick), (DIAGNOSTICS_PERIOD, self._diagnose)]
-        if options.publish_tf:
-            timers += [(max(options.transform_tolerance / RENEWALS, SHORTEST_RENEWAL), self._broadcast.renew)]
-        if options.remember:
-            timers += [(SAVE_PERIOD, self.remember)]
+        timers = [(TICK, self._tick)]
+        if options.publish_tf and (renewal := options.transform_tolerance / RENEWALS) < TICK:
+            timers += [(max(renewal, SHORTEST_RENEWAL), self._broadcast.renew)]
         for period, callback in timers:  # a steady clock runs on while /clock is silent
             self.create_timer(period, callback, clock=Clock(clock_type=ClockType.STEADY_TIME))
         self._tick()
 
+    @property
+    def waitables(self) -> Iterator[Any]:
+        """None of rclpy's handlers of QoS events: there are dozens, which triple the cost of every wait."""
+        return iter(())
+
     def work(self) -> bool:
-        """Localise the next scan, and return whether there was one. Bad input does not end the node."""
+        """Localise the next scan, and return whether more may be ready. Bad input does not end the node."""
         if self._inputs.rewound:  # a bag that loops
             self._inputs.rewound = False
             self._start_afresh()
@@ -94,7 +98,7 @@ class RecognizerNode(Node):
         except HetprError as error:
             self._health.report("scan", str(error))
         self._health.worked(time.monotonic() - began)
-        return True
+        return bool(self._inputs.backlog)
 
     def remember(self) -> None:
         if self._options.remember and self._estimate and self._maps.localizer:
@@ -165,6 +169,18 @@ class RecognizerNode(Node):
             )
 
     def _tick(self) -> None:
+        self._ticks += 1
+        self._broadcast.renew()
+        self._out.status(self._status.word, "no scans" if self._estimate else "")
+        if self._ticks % DIAGNOSTICS_TICKS == 0:
+            self._diagnose()
+        if self._ticks % SAVE_TICKS == 0:
+            self.remember()
+        # Asking DDS who is there costs as much as tracking does, so it is done less often while all is well.
+        if self._status.word != LOCALISED or self._ticks % DIAGNOSTICS_TICKS == 0:
+            self._look_around()
+
+    def _look_around(self) -> None:
         began = time.monotonic()
         self._inputs.refresh(settled=self._status.word == LOCALISED)
         self._broadcast.send_on(self._inputs.tf_topic)
@@ -179,7 +195,6 @@ class RecognizerNode(Node):
                 self._views.show_map(self._maps.localizer.recognizer.map)
         except (HetprError, OSError) as error:
             self._health.report("map", f"the map file has changed and cannot be opened: {one_line(error)}")
-        self._out.status(self._status.word, "no scans" if self._estimate else "")
         self._health.worked(time.monotonic() - began)
 
     def _diagnose(self) -> None:

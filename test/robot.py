@@ -86,6 +86,9 @@ class Robot:
     def mount(self):
         self.player.play(mounting(self.drive, self.base, f"{self.tf}_static"))
 
+    def clouds_of(self, scan):
+        return clouds([scan], self.topic)
+
     def step(self, scans=True):
         scan, odometry = scan_of(self.drive, self.frame), self.drive.odometry
         offsets = np.array([0, PERIOD_NS // 2, PERIOD_NS])
@@ -98,7 +101,7 @@ class Robot:
         self.odometry[self.stamp_ns] = poses[0]
         first = len(self.truth) > 1
         path = Trajectory.from_matrices(self.stamp_ns + offsets[first:], poses[first:])
-        cloud = clouds([replace(scan, stamp_ns=self.stamp_ns)] * scans, self.topic)
+        cloud = self.clouds_of(replace(scan, stamp_ns=self.stamp_ns)) if scans else []
         moves = tf_messages if self._odometry_topic == self.tf else pose_messages
         self.player.play([*moves(path, self._odometry_topic, "odom", self.base), *cloud])
         for work in self.at_each_scan:

@@ -96,7 +96,10 @@ class Rviz:
         self._publisher = player.add_node("rviz").create_publisher(
             PoseWithCovarianceStamped, "initialpose", 5
         )
-        assert player.wait(self._publisher.get_subscription_count, 300)
+
+    @property
+    def listeners(self):
+        return self._publisher.get_subscription_count()
 
     def click(self, pose, frame="map"):
         """The tool "2D Pose Estimate": on the ground, with its default variances."""

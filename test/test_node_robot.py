@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import turned
 from robot import (
     DIAGNOSTICS,
     LONGEST_DRIVE,
@@ -21,8 +22,9 @@ from robot import (
 )
 
 from hetpr_ros import Scan, Settings, Trajectory
+from hetpr_ros.geometry.transforms import inverse, transform
 from hetpr_ros.simulation.drive import Drive
-from hetpr_ros.simulation.recording import pose_messages
+from hetpr_ros.simulation.recording import pose_messages, tf_messages
 from hetpr_ros.sources.bags.messages import ODOMETRY, POINT_CLOUD, stamp_of
 from hetpr_ros.sources.bags.transforms import TF
 
@@ -81,6 +83,37 @@ def test_on_demand_hands_over_once_per_request_in_a_namespace(site, world, messa
             assert (len(player.poses), len(initial)) == (step + 1, step)
             assert not step or stamp_of(initial[-1]) >= since_ns - 5 * PERIOD_NS
     assert [message.data for message in status] == ["searching", "localised"] * 3
+
+
+@pytest.mark.parametrize("topics", [["/front", "/rear"], ["/points"]])
+def test_two_lidars_of_different_kinds_are_merged_and_the_body_is_cut_out(site, world, messages, topics):
+    T_front_rear = turned("zy", [180, 5], [-0.6, 0, 0.1])
+    mast = np.random.default_rng(0).uniform([0.3, -0.1, -0.2, 0], [0.5, 0.1, 0.2, 0], (500, 4))
+
+    def front_and_rear(scan):
+        front, points = scan.records[scan.records["x"] > 0], scan.points()
+        rear = transform(inverse(T_front_rear), np.concatenate([points[points[:, 0] < 0], mast]))
+        rear = replace(Scan.from_array(rear, scan.stamp_ns), frame_id="without_times")
+        return clouds([replace(scan, records=front)], topics[0]) + clouds([rear], topics[-1])
+
+    body = {f"body.{side}_{axis}": at for side, at in (("min", -0.7), ("max", 0.7)) for axis in "xyz"}
+    with running_node({"map": site.path, "topic": topics, **body}) as player:
+        robot, aligned = (
+            Robot(player, stroll(world), topic=topics[0]),
+            player.listen("~/aligned", POINT_CLOUD),
+        )
+        robot.advertise().clouds_of = front_and_rear
+        for topic in topics[1:]:
+            player.advertise(topic, POINT_CLOUD)
+        mount = Trajectory.from_matrices([0], [T_front_rear])
+        player.play(tf_messages(mount, "/tf_static", "velodyne", "without_times"))
+        robot.tracked(15)
+    for stamp_ns, message in player.poses.items():
+        assert_near(matrix_of(message), robot.truth[stamp_ns] @ T_BASE_SENSOR)
+    T_sensor_map = inverse(robot.truth[stamp_of(aligned[-1])] @ T_BASE_SENSOR)
+    used = transform(T_sensor_map, np.frombuffer(aligned[-1].data, "<f4").reshape(-1, 3))
+    assert 0.25 < np.mean(used[:, 0] > 0) < 0.75
+    assert np.linalg.norm(used, axis=1).min() > 1
 
 
 def test_a_paused_bag_is_not_lost(site, world, messages):

@@ -57,8 +57,6 @@ class Inputs:
 
     def take(self) -> Arrival | None:
         """Return the next scan. If it has to wait for its odometry, that wakes the executor."""
-        if self.backlog:
-            self._drain()
         arrival = self.backlog.take()
         self._dormant.awake = bool(self.backlog)
         return arrival
@@ -70,8 +68,7 @@ class Inputs:
         for follower in self._followers.values():
             follower.refresh()
         self.lidars.refresh(settled)
-        if not self._health.input_hz:  # otherwise each scan does this
-            self._drain()
+        self._drain()
         frames, lost = self.backlog.frames, self.backlog.continuity.lost
         if frames + lost >= sum(self._counted) + COUNTED_FRAMES:
             if lost - self._counted[1] > MOST_LOST and not self.lidars.reliable:
@@ -127,6 +124,7 @@ class Inputs:
             )
 
     def _on_scan(self, scan: Scan, topic: str) -> None:
+        self._drain()
         if self._merged != self.lidars.topics:
             self._merged = list(self.lidars.topics)
             self._rig = Rig(self.frames.tree, self._merged)

@@ -72,18 +72,16 @@ class Lidars:
         return Follower(self._node, topic, CLOUD_TYPES, CLOUD_QUEUE, partial(self._on_cloud, topic))
 
     def _try_topics(self, settled: bool) -> None:
-        """Listen to the chosen topic, and to each other one of our namespace until it has sent a cloud."""
-        if self.silent and self._clock() - self._tried > SECOND_CHANCE:
-            self._tried, again = self._clock(), set(self._passed_over)
-        else:
-            again = set()
+        """Listen to the chosen topic, and to each other one of our namespace until it has been judged."""
         namespace = self._node.get_namespace().rstrip("/") + "/"  # the others are another robot's
         own = set() if settled else {topic for topic in self._offered() if topic.startswith(namespace)}
-        wanted = {*self.topics, *(own - set(self._passed_over) | own & again)}
-        for topic in set(self._followers) - wanted:
-            if settled or topic not in own:
-                self._followers.pop(topic).close()
-        for topic in sorted(wanted - set(self._followers)):
+        for topic in set(self._followers) - own - set(self.topics):
+            self._followers.pop(topic).close()
+        if self.silent and self._clock() - self._tried > SECOND_CHANCE:
+            self._tried = self._clock()
+        else:
+            own -= set(self._passed_over)
+        for topic in sorted(own - set(self._followers)):
             self._followers[topic] = self._follow(topic)
             self._due.setdefault(topic, 0.0)
 
@@ -102,9 +100,9 @@ class Lidars:
             return
         try:
             scan = decode_scan(data, msgtype)
-            if not scan.records.size:
-                raise HetprError("it is empty; check that the LiDAR is running")
             refuse_world_frame(scan.frame_id.lstrip("/"), self._options.map_frame, self._options.odom_frame)
+            if not scan.records.size and topic in self.topics:
+                raise HetprError("it is empty; check that the LiDAR is running")
         except HetprError as error:
             if topic not in self.topics:
                 self._pass_over(topic, str(error))
@@ -120,7 +118,8 @@ class Lidars:
             self._receive(scan, topic)
 
     def _chooses(self, topic: str, seen: Appearance) -> bool:
-        if not seen.width:  # covered, or still spinning up
+        if not seen.width:  # the next cloud may tell more
+            self._passed_over[topic] = "it has no valid point, as from a LiDAR that is covered or starting"
             return False
         better = self._rank is None or self.silent or seen.rank > self._rank
         if seen.objection or not better:

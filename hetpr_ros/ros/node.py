@@ -198,7 +198,7 @@ class RecognizerNode(Node):
         self._health.worked(time.monotonic() - began)
 
     def _diagnose(self) -> None:
-        waiting = [] if self._maps.localizer else [f"{self._maps.path} is not open yet"]
+        waiting = [] if self._maps.localizer else [f"{self._maps.path} is not open"]
         values = self._inputs.values() | self._health.values
         self._out.diagnostics(waiting + self._health.problems(), self._inputs.lidars.silent, values)
 

@@ -7,6 +7,7 @@ import numpy as np
 from ..scans.scan import TIME_FIELDS, Scan
 
 SAMPLE = 4000  # points, which show a field of view to a few degrees
+FEWEST = 100  # valid ones among them, below which they show nothing of the sensor
 BEARINGS = 72  # sectors in which the width of the view is measured
 PANORAMIC = 300.0  # degrees
 FLATTEST = 2.0  # degrees of elevation that any 3D LiDAR spans
@@ -18,14 +19,14 @@ DRIVERS_FIELDS = {*TIME_FIELDS, "ring", "line", "channel"}  # which filters and 
 @dataclass(frozen=True)
 class Appearance:
     scan: Scan
-    width: float  # of the view, in degrees; 0 if no point is valid
+    width: float  # of the view, in degrees; 0 if too few points are valid
     height: float
     off_axis: float  # degrees from z, within which nearly all points lie
 
     @classmethod
     def of(cls, scan: Scan) -> "Appearance":
         x, y, z = scan.thinned(SAMPLE).points()[:, :3].T.astype(np.float64)
-        if not len(z):
+        if len(z) < FEWEST:
             return cls(scan, 0.0, 0.0, 0.0)
         seen = np.unique(np.floor(np.arctan2(y, x) / (2 * np.pi) * BEARINGS) % BEARINGS)
         gap = np.diff(seen, append=seen[:1] + BEARINGS).max()

@@ -119,7 +119,7 @@ class Lidars:
 
     def _chooses(self, topic: str, seen: Appearance) -> bool:
         if not seen.width:  # the next cloud may tell more
-            self._passed_over[topic] = "it has no valid point, as from a LiDAR that is covered or starting"
+            self._passed_over[topic] = "it has hardly a valid point, as from a LiDAR that is covered"
             return False
         better = self._rank is None or self.silent or seen.rank > self._rank
         if seen.objection or not better:

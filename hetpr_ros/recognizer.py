@@ -1,36 +1,41 @@
 """Scans in, recognitions out: the one pipeline that the node, `locate` and `evaluate` share."""
 
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from .errors import HetprError
 from .geometry.region import Region
 from .geometry.trajectory import Trajectory
-from .geometry.transforms import UP, transform
-from .maps.indexes import open_index
 from .maps.map import Map
-from .methods import create_method
-from .methods.base import Candidate
 from .motion.body import without_body
-from .reasons import BELOW_THRESHOLD, CODES, NO_CANDIDATE, NO_STRUCTURE
+from .reasons import BELOW_THRESHOLD, CODES, LOW_OVERLAP, NO_CANDIDATE, NO_STRUCTURE, RIVALLED
 from .scans.aggregation import Submap, aggregate
 from .scans.scan import Scan
 from .scans.windows import covered, query_windows
-from .scene.levelling import Surfaces, View
 from .settings import LEARNED, QUERY_SPACING, Settings
 from .support.kernels import Array
 from .support.processes import forked
 from .support.threads import cores, in_order
-from .verification.verdict import confirm, verify
+from .verification.evidence import Evidence
+from .verification.search import Search, Searcher, timed
+from .verification.verdict import judge
 
 RANKED = 5  # places that an answer lists, for recall@5
-REGION_SLACK = 12.0  # metres outside a region at which a place may still be the one that matches
+FREE_METRES = 0.5  # a direction with a greater deviation is not constrained
+
+
+class Measurement(NamedTuple):
+    """A pose that was registered and weighed."""
+
+    pose: Array  # T_map_sensor
+    odds: float  # logarithmic; only differences between the poses of one query mean anything
+    evidence: Evidence
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Recognition:
     covariance: Array | None = None  # 6 x 6: position, then rotation about the map's axes
     overlap: float | None = None
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    measurements: tuple[Measurement, ...] = ()  # the best pose, then its rivals
 
     @property
     def accepted(self) -> bool:
@@ -55,6 +61,14 @@ class Recognition:
     def code(self) -> str:
         """The reason as a word that programs can rely on."""
         return CODES[self.reason]
+
+    @property
+    def unconstrained(self) -> Array:
+        """The directions in the map, as rows, along which the scene does not fix the position."""
+        if self.covariance is None:
+            return np.eye(3)
+        variances, axes = np.linalg.eigh(self.covariance[:3, :3])
+        return axes.T[variances > FREE_METRES**2]
 
     @property
     def place(self) -> int | None:
@@ -67,8 +81,8 @@ class Recognizer:
     def __init__(self, map: Map | str | Path, settings: Settings | None = None) -> None:
         self.map = map if isinstance(map, Map) else Map(map)
         self.settings = settings or Settings()
-        self.method = create_method(self.settings)
-        self.method.load(self.map, open_index(self.map, self.method))
+        self.searcher = Searcher(self.map, self.settings)
+        self.method = self.searcher.method
         self._forked: Callable[[Submap, Region | None], Recognition] | None = None
 
     def recognize(
@@ -86,7 +100,7 @@ class Recognizer:
         if odometry and not all(odometry.covers(scan.stamp_ns) for scan in window):
             raise HetprError(f"the poses of {odometry.name} do not cover the scans' times; give some that do")
         seconds: dict[str, float] = {}
-        with _timed(seconds, "preprocess"):
+        with timed(seconds, "preprocess"):
             submap = aggregate(
                 [without_body(scan, self.settings) for scan in window], odometry, self.settings
             )
@@ -111,34 +125,43 @@ class Recognizer:
     ) -> Recognition:
         """Locate a cloud that is aggregated already, among the places that `allowed` marks."""
         if region:
-            allowed = self._places_in(region) & (True if allowed is None else allowed)
-        seconds: dict[str, float] = {}
-        with _timed(seconds, "level"):
-            views = self._views(submap)
-        count = max(ranked, self.settings.verification.candidates)
-        candidates: list[tuple[Candidate, View]] = []
-        for view in views if allowed is None or allowed.any() else []:
-            with _timed(seconds, "describe"):
-                descriptor = self.method.describe(view)
-            with _timed(seconds, "search"):
-                found = self.method.search(descriptor, count, allowed)
-            if submap.sharp is not None:
-                view = View(transform(view.T_level_sensor, submap.sharp), view.T_level_sensor)
-            candidates += [(candidate, view) for candidate in found]
-        if not candidates:
-            return Recognition(submap.stamp_ns, NO_CANDIDATE if views else NO_STRUCTURE, seconds=seconds)
-        candidates.sort(key=lambda found: -found[0].score)
-        with _timed(seconds, "verify" if self.settings.verify else "search"):
-            answer = self._judge(submap, candidates, region, allowed)
-        ranking = tuple(dict.fromkeys([*answer.ranking, *(found.place for found, _ in candidates)]))[:ranked]
-        return replace(answer, ranking=ranking, place_stamp_ns=self.map.stamp_of(ranking[0]), seconds=seconds)
+            allowed = self.searcher.places_in(region) & (True if allowed is None else allowed)
+        return self.answer(self.searcher.search(submap, allowed, region, ranked), allowed, ranked)
 
-    def confirms(self, submap: Submap, pose: Array) -> bool:
-        """Return whether a cloud lies on the map at a pose that is expected, if not only there."""
-        if not len(submap.points):
-            return False
-        view = View.of(submap.points, Surfaces(submap.points).level_near(self.map.up @ pose[:3, :3]))
-        return confirm(self.map, view, pose, self.settings.verification, submap.anchor_scan)
+    def answer(self, search: Search, allowed: Array | None = None, ranked: int = RANKED) -> Recognition:
+        """Judge what a search has found."""
+        stamp_ns, seconds, fits = search.stamp_ns, search.seconds, search.fits
+        if not search.offers:
+            return Recognition(stamp_ns, NO_CANDIDATE if search.views else NO_STRUCTURE, seconds=seconds)
+        first, places = search.offers[0], [offer.candidate.place for offer in search.offers]
+        if not self.settings.verify:
+            reason = "" if first.candidate.confident else BELOW_THRESHOLD
+            answer = Recognition(stamp_ns, reason, first.candidate.score, pose=first.pose)
+        elif not fits:
+            answer = Recognition(stamp_ns, LOW_OVERLAP if search.sample else NO_STRUCTURE, -1.0)
+        else:
+            with timed(seconds, "verify"):
+                score, reason = judge(fits, self.settings.verification)
+            best = fits[0]
+            measured = tuple(Measurement(fit.pose, fit.odds, fit.evidence) for fit in fits)
+            if not search.offered(best):  # the answer is to be the chosen method's own
+                answer = Recognition(
+                    stamp_ns, RIVALLED if score > 0 else reason or RIVALLED, -1.0, pose=first.pose
+                )
+            else:
+                # Among fits that all fail, the method's own first choice is the likeliest place.
+                places[:0] = [self.map.nearest_place(best.pose[:3, 3], allowed)] * (score > 0)
+                answer = Recognition(
+                    stamp_ns,
+                    reason,
+                    score,
+                    pose=best.pose,
+                    covariance=best.covariance,
+                    overlap=best.evidence.overlap,
+                )
+            answer = replace(answer, measurements=measured)
+        ranking = tuple(dict.fromkeys(places))[:ranked]
+        return replace(answer, ranking=ranking, place_stamp_ns=self.map.stamp_of(ranking[0]), seconds=seconds)
 
     def warm_up(self) -> None:
         """Compile or load every kernel that a query needs, by locating one of the map's own places."""
@@ -153,7 +176,7 @@ class Recognizer:
     def in_processes(self) -> Iterator[None]:
         """Warm up, and within this block let copies of the process answer. No other thread may be at work.
 
-        small_gicp keeps the interpreter's lock, so threads that verify mostly take turns.
+        Threads would take turns at the interpreter between their kernels.
         """
         self.warm_up()
         with ExitStack() as stack:
@@ -162,52 +185,3 @@ class Recognizer:
                 self._forked = stack.enter_context(forked(self.recognize_submap, cores()))
                 stack.callback(setattr, self, "_forked", None)
             yield
-
-    def _places_in(self, region: Region) -> Array:
-        if not region.contains(self.map.positions, self.settings.max_range).any():
-            raise HetprError("the rough position is nowhere near the map; give it in the map's coordinates")
-        return region.contains(self.map.positions, REGION_SLACK)
-
-    def _views(self, submap: Submap) -> list[View]:
-        if not len(submap.points):
-            return []
-        if not self.settings.levelled:
-            return [View.of(submap.points, None)]
-        gravity_up = None if submap.T_odom_sensor is None else UP @ submap.T_odom_sensor[:3, :3]
-        levels = Surfaces(submap.points).levels(gravity_up)[: 1 if self.method.any_attitude else None]
-        return [View.of(submap.points, level) for level in levels]
-
-    def _judge(
-        self,
-        submap: Submap,
-        candidates: list[tuple[Candidate, View]],
-        region: Region | None,
-        allowed: Array | None,
-    ) -> Recognition:
-        stamp_ns = submap.stamp_ns
-        if not self.settings.verify:
-            best, view = candidates[0]
-            reason = "" if best.confident else BELOW_THRESHOLD
-            return Recognition(stamp_ns, reason, best.score, pose=best.T_map_level @ view.T_level_sensor)
-        verdict = verify(
-            self.map, self.method, candidates, self.settings.verification, region, submap.anchor_scan
-        )
-        if verdict.fit is None:
-            return Recognition(stamp_ns, verdict.reason, verdict.score)
-        pose = verdict.fit.pose
-        return Recognition(
-            stamp_ns,
-            verdict.reason,
-            verdict.score,
-            (self.map.nearest_place(pose[:3, 3], allowed),),
-            pose=pose,
-            covariance=verdict.fit.covariance(),
-            overlap=verdict.fit.overlap,
-        )
-
-
-@contextmanager
-def _timed(seconds: dict[str, float], stage: str) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    seconds[stage] = seconds.get(stage, 0.0) + time.perf_counter() - start

@@ -91,10 +91,12 @@ class BevSearchSettings(MethodSettings):
 
 @dataclass(frozen=True)
 class VerificationSettings:
-    candidates: int = setting(5, "most candidates to register", 1, 100)
-    min_overlap: float = setting(0.25, "share of the query's structure on the map's, less conflicts", 0, 1)
-    min_constraint: float = setting(0.07, "overlap that any slide or turn of the pose must lose", 0, 1)
-    min_margin: float = setting(0.15, "lead in overlap, less conflicts, over the best other place", 0, 1)
+    candidates: int = setting(
+        5, "the method's candidates to consider; twice as many rivals are sought", 1, 100
+    )
+    min_overlap: float = setting(0.25, "share of the query's structure that must lie on the map's", 0, 1)
+    min_constraint: float = setting(0.07, "score that a slide or turn of the pose must lose", 0, 1)
+    min_margin: float = setting(0.15, "lead in score over every other pose, and over being off the map", 0, 1)
 
 
 @dataclass(frozen=True)
@@ -121,7 +123,9 @@ class Settings(Group):
 
     method: str = setting(METHODS[0], "place recognition method", choices=(*METHODS, LEARNED))
     weights: str = setting("", "trained weights for logg3d; a map that is built with them carries them")
-    aggregate: int = setting(0, "frames per cloud; 0 means 20 for Livox or for std, and 1 otherwise", 0, 1000)
+    aggregate: int = setting(
+        0, "frames per cloud; 0 means 20 for sparse LiDARs or for std, and 1 otherwise", 0, 1000
+    )
     anchor: str = setting("newest", "frame that a window is moved into", choices=("newest", "first"))
     deskew: bool = setting(True, "undo motion during a sweep, where points carry times")
     max_range: float = setting(100.0, "crop clouds to this range, m", 1, 1000)

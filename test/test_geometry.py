@@ -7,7 +7,6 @@ from scipy.spatial import KDTree
 
 from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.geometry.neighbours import nearest_neighbours, surface_normals
-from hetpr_ros.geometry.registration import near
 from hetpr_ros.geometry.transforms import (
     bearing,
     inverse,
@@ -18,8 +17,7 @@ from hetpr_ros.geometry.transforms import (
     upright,
 )
 from hetpr_ros.geometry.voxels import downsample
-from hetpr_ros.scene.overlay import Overlay
-from hetpr_ros.scene.visibility import RangeImage, visible
+from hetpr_ros.scene.visibility import visible
 
 seeds = st.integers(0, 2**32 - 1)
 angles = st.tuples(*[st.floats(-180, 180)] * 3)
@@ -88,13 +86,6 @@ def test_a_near_wall_hides_a_far_one():
     assert set(visible(np.concatenate([wall(5), wall(20)]))[:, 0]) == {5}
 
 
-def test_only_a_surface_before_the_returns_is_seen_through():
-    sight = RangeImage(wall(10), 0.0)
-    assert sight.seen_through(wall(6), 0.5) == 1
-    assert sight.seen_through(wall(10), 0.5) == 0
-    assert sight.seen_through(np.concatenate([wall(10), wall(15), wall(-6)]), 0.5) == 0
-
-
 @given(st.floats(0, 1), st.floats(-3, 3))
 def test_poses_are_interpolated_at_utm_size_and_nanosecond_stamps(share, yaw):
     start, east = 1_700_000_000 * 10**9, 4_000_000.0
@@ -112,30 +103,6 @@ def test_a_dropout_is_not_covered():
 def test_a_pose_without_an_orientation_is_refused():
     with pytest.raises(HetprError, match="unit quaternion"):
         Trajectory([0], [[0] * 7])
-
-
-@given(st.integers(0, 10**6), st.sampled_from([0, 5, 40]))
-def test_an_overlay_counts_what_a_plain_lookup_does(seed, reach):
-    rng, cell = np.random.default_rng(seed), 0.5
-    surfaces, query = (rng.uniform([-9, -9, -5, 0], [9, 9, 15, 1], (n, 4)).astype("f4") for n in (3000, 600))
-    hits = Overlay(surfaces, query, cell, reach).hits(query, reach)
-    corner = np.append(query[:, :2].min(axis=0).astype(float) - (reach + 1) * cell, -6.0)
-    size, around = [cell, cell, 1.5 * cell], np.indices((2, 2, 2)).reshape(3, -1).T
-    cells = np.floor((surfaces[:, :3] - corner) / size - 0.5).astype(int)
-    marked = set(map(tuple, (cells[:, None] + around).reshape(-1, 3).tolist()))
-    shift = rng.integers(-reach // 2, reach // 2 + 1, 2)
-    landed = np.floor((query[:, :3] - corner) / size).astype(int) + np.append(shift, 0)
-    expected = sum(tuple(at) in marked for at in landed.tolist())
-    assert abs(int(hits[tuple(shift + reach)]) - expected) <= 3  # at the rim of the grid
-
-
-@given(seeds, st.sampled_from([0.4, 0.8]))
-def test_near_keeps_what_is_within_half_a_cell_and_nothing_far(seed, cell):
-    points, others = cloud(seed, 4000, 4.0), cloud(seed + 1, 60, 2.0)
-    gaps = KDTree(others[:, :3]).query(points[:, :3], p=np.inf)[0]
-    kept = near(points, others, cell, 1e-3)
-    assert KDTree(others[:, :3]).query(kept[:, :3], p=np.inf)[0].max() < 1.501 * cell
-    assert KDTree(kept[:, :3]).query(points[gaps < 0.499 * cell, :3])[0].max(initial=0) < 2e-3
 
 
 @given(seeds, angles)

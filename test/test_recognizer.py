@@ -45,8 +45,10 @@ def test_every_sensor_is_found_driving_the_other_way(recognizer, world, sensor):
 def test_every_method_gives_a_registered_pose_with_a_covariance(site, world, method):
     answer, truth = ask(Recognizer(site, Settings(method=method)), Drive(world, "velodyne", 2), 60)
     assert_found(answer, truth)
-    deviations = np.sqrt(np.linalg.eigvalsh(answer.covariance))
-    assert 0 < deviations.min() < deviations.max() < 0.5
+    deviations = np.sqrt(np.diag(answer.covariance))[:3]
+    assert (np.abs(answer.pose - truth)[:3, 3] < 4 * deviations).all()
+    assert deviations.max() < 0.1
+    assert not len(answer.unconstrained)
 
 
 @pytest.mark.parametrize("mount", [[25, 0, 0], [0, -25, 70], [180, 0, 0], [170, 20, -120]])
@@ -80,6 +82,12 @@ def test_where_position_cannot_be_told_the_answer_is_ambiguous(kind, tmp_path):
         answers = [ask(Recognizer(site, Settings(method=method)), drive, frame)[0] for frame in (5, 37, 71)]
         assert not any(answer.accepted for answer in answers)
         assert method != "bev_search" or all(answer.reason.startswith("ambiguous") for answer in answers)
+    answer = ask(Recognizer(site), drive, 37)[0]
+    along, across = np.sqrt(np.diag(answer.covariance))[:2]
+    assert across < 0.05
+    assert (along > 1, np.abs(answer.unconstrained).round().tolist()) == (
+        (True, [[1, 0, 0]]) if kind == "tunnel" else (False, [])
+    )
 
 
 def test_a_warehouse_needs_no_preset(tmp_path):
@@ -87,7 +95,6 @@ def test_a_warehouse_needs_no_preset(tmp_path):
     mapping, drive = Drive(world, "velodyne", speed=4), Drive(world, "velodyne", 1, reverse=True, speed=4)
     site = build_map(mapping, mapping.truth, tmp_path / "map.hetpr", spacing=2)
     results = [ask(Recognizer(site), drive, frame) for frame in range(5, len(drive), 15)]
-    assert site.scale < 1
     assert not any(is_wrong(*result) for result in results)
     assert np.mean([answer.accepted for answer, _ in results]) > 0.6
 

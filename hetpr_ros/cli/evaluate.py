@@ -22,8 +22,9 @@ def run(arguments: Namespace) -> None:
     hints = hints_of(arguments)
     scans = open_scans(arguments.source, arguments.topic, **hints)
     protect_inputs(arguments, [arguments.csv, *(arguments.output / name for name in FILES)], scans)
-    motions = Motions(scans)
+    motions = Motions(scans, settings)
     truth, odometry = motions.poses(arguments.truth), motions.odometry(arguments.odometry)
+    scans.hints.refuse_unused()
     arguments.output.mkdir(parents=True, exist_ok=True)
     recognizer = Recognizer(lidar_map, settings)
     with recognizer.in_processes(), ThreadPoolExecutor(1) as meanwhile:

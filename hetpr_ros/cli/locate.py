@@ -13,7 +13,7 @@ from ..maps.map import Map
 from ..node_options import NO_ODOMETRY
 from ..recognizer import Recognition, Recognizer
 from ..scans.scan import Scan
-from ..sources.clouds.cloud_files import cloud_files, read_scan
+from ..sources.clouds.cloud_files import cloud_files, is_bare, read_scan
 from ..sources.hints import Hints
 from ..sources.motions import Motions
 from ..sources.recordings import Scans, open_scans
@@ -31,7 +31,8 @@ def run(arguments: Namespace) -> None:
     else:
         scans = recording = open_scans(arguments.source, arguments.topic, **hints_of(arguments))
         protect_inputs(arguments, [arguments.csv], recording)
-        odometry = Motions(recording).odometry(arguments.odometry)
+        odometry = Motions(recording, settings).odometry(arguments.odometry)
+        recording.hints.refuse_unused()
 
     accepted: Counter[bool] = Counter()
 
@@ -54,7 +55,11 @@ def run(arguments: Namespace) -> None:
 def _one_scan(arguments: Namespace, max_range: float) -> Scan:
     if arguments.odometry not in (None, NO_ODOMETRY):
         raise HetprError("one cloud has no motion; leave out --odometry, or give a folder of scans")
-    scan = read_scan(arguments.source, Hints(**hints_of(arguments)).layout)
+    if arguments.topic:
+        raise HetprError("one cloud has no topics; leave out --topic, or give a bag")
+    hints = Hints(**hints_of(arguments))
+    scan = read_scan(arguments.source, hints.use("layout") if is_bare(arguments.source) else None)
+    hints.refuse_unused()
     points = scan.points()
     if len(points) and np.linalg.norm(points[:, :3], axis=1).min() > max_range:
         raise HetprError(

@@ -15,6 +15,9 @@ class Region:
     position: Sequence[float]
     radius: float
 
+    def distances(self, positions: Array) -> Array:
+        """Return how far outside the region positions are; less than nothing if they are inside."""
+        return np.linalg.norm(positions[..., : len(self.position)] - self.position, axis=-1) - self.radius
+
     def contains(self, positions: Array, slack: float = 0.0) -> Array:
-        offsets = positions[..., : len(self.position)] - self.position
-        return np.linalg.norm(offsets, axis=-1) <= self.radius + slack
+        return self.distances(positions) <= slack

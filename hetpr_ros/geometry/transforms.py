@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 from ..support.kernels import Array, kernel
 
 UP = np.array([0.0, 0.0, 1.0])
-SAME_METRES = 2.0
 SAME_DEGREES = 8.0
 # An odd polynomial for the arctangent on 0 to 1, good to 1e-5 rad.
 _ARCTANGENT = np.array([0.0208351, -0.0851330, 0.1801410, -0.3302995, 0.9998660], np.float32)
@@ -55,14 +54,14 @@ def separation(first: Array, second: Array) -> tuple[float, float]:
 
 
 @kernel
-def same_pose(first: Array, second: Array, scale: float) -> bool:
-    """Return whether two poses are one answer rather than rivals, in a map of the given scale."""
+def same_pose(first: Array, second: Array, metres: float) -> bool:
+    """Return whether two poses are one answer rather than rivals."""
     squares, trace = 0.0, 0.0
     for row in range(3):
         squares += (first[row, 3] - second[row, 3]) ** 2
         for column in range(3):
             trace += first[row, column] * second[row, column]
-    return bool(squares < (SAME_METRES * scale) ** 2 and (trace - 1) / 2 > np.cos(np.radians(SAME_DEGREES)))
+    return bool(squares < metres**2 and (trace - 1) / 2 > np.cos(np.radians(SAME_DEGREES)))
 
 
 @kernel

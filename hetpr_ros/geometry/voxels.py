@@ -33,6 +33,42 @@ def thin(points: Array, size: float, most: int, max_range: float = np.inf) -> tu
     return points, size
 
 
+def pick(points: Array, size: float, most: int, max_range: float = np.inf) -> Array:
+    """Return the rows of one point in each voxel. Voxels are at least `size`, and leave at most `most`."""
+    rows = _firsts(points, float(size))
+    if max_range < np.inf:
+        rows = rows[np.einsum("ij,ij->i", points[:, :3], points[:, :3])[rows] < max_range**2]
+    while len(rows) > most:
+        size *= max(1.1, (len(rows) / most) ** 0.55)
+        rows = rows[_firsts(points[rows], size)]
+    return rows
+
+
+def voxel_count(points: Array, size: float) -> int:
+    return len(_firsts(points, size))
+
+
+@kernel
+def _voxel_numbers(points: Array, size: float) -> Array:
+    """Return each point's voxel, numbered from 1 in the order in which they were first hit."""
+    keys = np.empty(len(points), np.int64)
+    for i in range(len(points)):
+        keys[i] = voxel_key(
+            np.float64(points[i, 0]), np.float64(points[i, 1]), np.float64(points[i, 2]), size
+        )
+    _numbered(keys)
+    return keys
+
+
+@kernel
+def _firsts(points: Array, size: float) -> Array:
+    numbers, rows, count = _voxel_numbers(points, size), np.empty(len(points) + 1, np.int64), 0
+    for i in range(len(points)):
+        rows[count] = i
+        count += numbers[i] > count
+    return rows[:count]
+
+
 @kernel
 def voxel_key(x: float, y: float, z: float, size: float) -> int:
     return _index(x, size) << 42 | _index(y, size) << 21 | _index(z, size)

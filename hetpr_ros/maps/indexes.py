@@ -9,6 +9,7 @@ from typing import IO
 
 from ..errors import HetprError, one_line
 from ..methods.base import Index, Method
+from ..methods.bev_search import BevSearch
 from ..support.files import atomic_write
 from .container import Reader, Writer
 from .map import Map
@@ -49,6 +50,8 @@ def write_index(writer: Writer, lidar_map: Map, method: Method) -> None:
     for part, array in method.equip({}).items():
         writer.append(f"{method.name}/{part}", array)
     _write_descriptors(writer, lidar_map, method)
+    if not isinstance(method, BevSearch):  # verification looks for rivals with it
+        _write_descriptors(writer, lidar_map, BevSearch(method.settings))
 
 
 def _write_descriptors(writer: Writer, lidar_map: Map, method: Method) -> None:

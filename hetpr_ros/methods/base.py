@@ -41,7 +41,7 @@ class Candidate:
     score: float  # higher is better
     confident: bool  # whether the method's own threshold accepts it
     estimate_pose: Callable[[], Array]
-    anchor: int | None = None  # the place whose surroundings matched, if not `place`
+    centre: int | None = None  # the place whose surroundings matched, if not `place`
 
     @cached_property
     def T_map_level(self) -> Array:
@@ -54,8 +54,6 @@ class Method(ABC):
 
     name: str
     slack: float  # metres by which the rough pose of a right candidate may be off
-    # Candidates scoring below this share of the best one's score are not worth registering.
-    rival_share: float = -np.inf
     any_attitude = False  # whether it finds a cloud however that is tilted
 
     def __init__(self, settings: Settings) -> None:

@@ -13,6 +13,7 @@ from ..support.kernels import Array, kernel
 from .scan import Scan
 
 DESKEW_STEPS = 8  # poses across a sweep; points between them are interpolated linearly
+RAYS = 40_000  # about as many of a window's returns are kept with their origins
 
 
 @dataclass(frozen=True)
@@ -22,11 +23,10 @@ class Submap:
     stamp_ns: int
     points: Array
     T_odom_sensor: Array | None = None
-    # The anchor frame alone, if others were stacked on it without odometry and so may be smeared.
-    sharp: Array | None = None
-    # If odometry merged several frames, the anchor or else the nearest one with points. The others may be
-    # from before a kidnapping.
-    anchor_scan: Array | None = None
+    # Where several frames are merged: returns as x, y, z and the row of `origins` that they were seen from.
+    # Row 0 is the anchor scan, or else the nearest one with points.
+    rays: Array | None = None
+    origins: Array | None = None
 
 
 def anchor_of(window: Sequence[Scan], settings: Settings) -> Scan:
@@ -41,13 +41,27 @@ def aggregate(window: Sequence[Scan], odometry: Trajectory | None, settings: Set
         # The other frames would land in the wrong spot, and could carry the pose there.
         window, odometry = [anchor], None
     if odometry is None:
-        sharp = merge([anchor.points()], settings) if len(window) > 1 else None
-        return Submap(stamp_ns, merge((scan.points() for scan in window), settings), sharp=sharp)
+        parts = [scan.points() for scan in window]
+        if len(window) == 1:
+            return Submap(stamp_ns, merge(parts, settings))
+        # The stack may be smeared, so only the anchor scan's rays can be trusted.
+        return Submap(stamp_ns, merge(parts, settings), None, *rays_of([anchor.points()], np.zeros((1, 3))))
     T_odom_anchor = odometry.at(stamp_ns)
     parts = [moved_points(scan, odometry, inverse(T_odom_anchor), settings.deskew) for scan in window]
-    nearest_first = parts if anchor is window[0] else reversed(parts)
-    anchor_scan = next((part for part in nearest_first if len(part)), None) if len(window) > 1 else None
-    return Submap(stamp_ns, merge(parts, settings), T_odom_anchor, anchor_scan=anchor_scan)
+    if len(window) == 1:
+        return Submap(stamp_ns, merge(parts, settings), T_odom_anchor)
+    origins = (inverse(T_odom_anchor) @ odometry.at([scan.stamp_ns for scan in window]))[:, :3, 3]
+    order = 1 if anchor is window[0] else -1
+    return Submap(stamp_ns, merge(parts, settings), T_odom_anchor, *rays_of(parts[::order], origins[::order]))
+
+
+def rays_of(frames: Sequence[Array], origins: Array) -> tuple[Array, Array]:
+    """Return the `rays` and `origins` of frames that are in one coordinate frame, the anchor scan first."""
+    kept = [i for i, points in enumerate(frames) if len(points)] or [0]
+    parts = [frames[i][:: len(frames[i]) * len(kept) // RAYS | 1] for i in kept]
+    rays = np.concatenate(parts)
+    rays[:, 3] = np.repeat(np.arange(len(kept)), [len(part) for part in parts])
+    return rays, np.pad(origins[kept], [(0, 0), (0, 1)]).astype(np.float32)
 
 
 def merge(frames: Iterable[Array], settings: Settings) -> Array:

@@ -13,6 +13,7 @@ from ..settings import Settings
 from ..support.kernels import Array
 from ..support.progress import progress
 from .aggregation import anchor_of
+from .patterns import fills_in
 from .scan import Scan
 
 log = logging.getLogger(__name__)
@@ -94,13 +95,16 @@ class Window:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._continuity = settings, Continuity()
         self._frames: deque[Scan] = deque()
+        self._sparse: bool | None = None
         self.size = 1
 
     def push(self, scan: Scan) -> tuple[Scan, ...]:
         """Add a frame and return the window, or nothing if the frame is out of order and left out."""
         if (fault := self._continuity.follow(scan)) == LATE:
             return ()
-        self.size = self._settings.frames(scan.livox)
+        if self._sparse is None and self._frames and not (fault or self._settings.aggregate or scan.livox):
+            self._sparse = fills_in(self._frames[-1], scan)
+        self.size = self._settings.frames(scan.livox or bool(self._sparse))
         self._frames = deque([scan] if fault else [*self._frames, scan], self.size)
         return tuple(self._frames)
 

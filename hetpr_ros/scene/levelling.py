@@ -22,6 +22,9 @@ UPRIGHT = 1.0
 INVERTED = 0.7
 SIDEWAYS = 0.08
 MOUNT_CONE = np.cos(np.radians(52))
+LOOKS_DOWN = np.sin(np.radians(4))
+UNSEEN_FLOOR = 0.3  # the share of floor that is credited to a sensor that cannot see one
+USUAL_HEIGHT = 1.0  # m, of a sensor whose floor is not in view
 PLAUSIBLE = 0.35  # of the best hypothesis' merit
 
 
@@ -32,6 +35,7 @@ class Level:
     up: Array
     height: float
     merit: float
+    floored: bool = True  # whether the floor is in view; if not, the height is a guess
 
     @property
     def T_level_sensor(self) -> Array:
@@ -44,12 +48,18 @@ class View:
 
     points: Array
     T_level_sensor: Array
+    floored: bool = True
+    merit: float = 1.0
 
     @classmethod
     def of(cls, points: Array, level: Level | None) -> "View":
         """Level a cloud that is in the sensor's frame. Without a level, take it as it is."""
         T_level_sensor = level.T_level_sensor if level else np.eye(4)
-        return cls(transform(T_level_sensor, points), T_level_sensor)
+        return cls(
+            transform(T_level_sensor, points),
+            T_level_sensor,
+            *((level.floored, level.merit) if level else ()),
+        )
 
     @cached_property
     def ground(self) -> Array:
@@ -82,7 +92,14 @@ class Surfaces:
                 mount = mount_odds(up)
                 if gravity_up is not None and up @ gravity_up > SAME_AXIS and share > 0.03:
                     mount = max(1.5 * mount, UPRIGHT)
-                levels.append(Level(up, height, mount * fit**2 * (0.12 + share**0.6)))
+                # A sensor that does not look down sees no floor, and that is no fault of the level.
+                looks_down = (
+                    np.mean(self._xyz @ up < -LOOKS_DOWN * self._ranges) > 0.01 if len(self._xyz) else True
+                )
+                merit = mount * fit**2 * (0.12 + (share if looks_down else UNSEEN_FLOOR) ** 0.6)
+                levels.append(
+                    Level(up, height if looks_down else USUAL_HEIGHT, merit, bool(looks_down and share))
+                )
         levels.sort(key=lambda level: -level.merit)
         return [level for level in levels[:3] if level.merit > PLAUSIBLE * levels[0].merit] or levels[:1]
 
@@ -98,7 +115,7 @@ class Surfaces:
         flat = (np.abs(self._normals @ up) > np.cos(np.radians(15))) & (depth > 0.02)
         weights = self._weights[flat]
         if weights.sum() < 0.01:
-            return (max(float(np.percentile(depth, 98)), 0.0) if len(depth) else SENSOR_HEIGHT), 0.0
+            return max(float(np.percentile(depth, 98)) if len(depth) else 0.0, USUAL_HEIGHT), 0.0
         # The floor is near, unlike a road beneath a bridge, and has little under it, unlike a table.
         nearness, slack = 1 / (4 + self._ranges**2), 0.25 + 0.04 * self._ranges
         layers = np.convolve(

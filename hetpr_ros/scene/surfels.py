@@ -13,6 +13,7 @@ from ..support.kernels import Array, kernel, leaf_kernel
 SIDE = 4  # voxels along a block's edge, so that one bit of a word stands for each
 RADII = (1.8, 3.5)  # voxels around a point whose points shape its disc; the wider is for sparse parts
 LEAST_NEIGHBOURS = 6
+FITTED = 4.5  # points' worth of freedom that fitting a disc uses up; a few points often look flat by chance
 LINE = 0.08  # ratio of the two largest variances, below which points form a line and no surface
 SHAPELESS = 9.0  # the thickness of a point with too few neighbours, m
 # Columns of `shapes`: the normal; the neighbours' mean; their thickness in metres, or 0 until it is known.
@@ -173,5 +174,5 @@ def shape(surfels: Surfels, point: int) -> None:
     shapes[point, 0], shapes[point, 1], shapes[point, 2] = normal(cxx, cyy, czz, cxy, cxz, cyz, third)
     shapes[point, MEAN], shapes[point, MEAN + 1], shapes[point, MEAN + 2] = x + mx, y + my, z + mz
     surface = n >= LEAST_NEIGHBOURS and second > LINE * first
-    shapes[point, FLATNESS] = 1 - np.sqrt(third / second) if surface else 0.0
+    shapes[point, FLATNESS] = 1 - np.sqrt(third / second * n / (n - FITTED)) if surface else 0.0
     shapes[point, THICKNESS] = np.sqrt(third) + 1e-4

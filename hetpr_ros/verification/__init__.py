@@ -1,1 +1,1 @@
-"""Deciding whether a candidate is right: registration, then overlap, constraint and margin."""
+"""Deciding whether a pose is right: its rays are weighed against those of its rivals."""

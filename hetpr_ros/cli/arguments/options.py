@@ -29,7 +29,7 @@ def hint_options(command: argparse.ArgumentParser, only: Collection[str] = ()) -
 
 
 def source_options(command: argparse.ArgumentParser, spacing: float, spaced: str) -> None:
-    option(command, "--topic", "TOPIC", str, None, "the cloud topic, or HeLiPR sensor, if there are several")
+    option(command, "--topic", "TOPIC", str, None, "the cloud topic, several as a,b, or the HeLiPR sensor")
     option(command, "--spacing", "METRES", metres, spacing, f"between {spaced}")
     hint_options(command)
     group = command.add_argument_group("settings")

@@ -27,7 +27,7 @@ from ...support.progress import progress
 from .inputs import Input
 
 RANKED = 10
-PARTS = ("points", "sharp", "anchor_scan")  # the clouds of a Submap
+PARTS = ("points", "rays", "origins")  # the clouds of a Submap
 # A tile of the fused map holds the frames of up to 90 m ahead, so a loop must be longer than that.
 SHORTEST_LOOP = 100.0
 
@@ -47,11 +47,17 @@ class Prepare:
         motions = Motions(scans)
         truth = motions.poses(self.recording.truth)
         motion = motions.odometry(self.recording.motion) if self.recording.motion else None
+        # The protocol says how many frames make a cloud, so that is not left to the data.
+        livox = next(iter(scans)).livox
+        maps, queries = (
+            {path: replace(own, aggregate=own.frames(livox)) for path, own in variants.items()}
+            for variants in (self.maps, self.queries)
+        )
         with ExitStack() as stack:
             sinks = []
             if self.maps:
-                sinks.append(stack.enter_context(growing_maps(self.maps, truth, self.place_spacing)))
-            for path, settings in self.queries.items():
+                sinks.append(stack.enter_context(growing_maps(maps, truth, self.place_spacing)))
+            for path, settings in queries.items():
                 sinks.append(stack.enter_context(self._growing_queries(path, settings, truth, motion)))
             for scan in covered(scans, truth):
                 for add in sinks:
@@ -105,7 +111,7 @@ class Locate:
                     None if excluded is None else earlier_places(recognizer.map, submap.stamp_ns, excluded)
                 )
                 answer = recognizer.recognize_submap(submap, allowed=allowed, ranked=RANKED)
-                rows.append(asdict(replace(answer, covariance=None)))
+                rows.append(asdict(replace(answer, covariance=None, measurements=())))
             with atomic_write(result, text=True) as file:
                 json.dump(rows, file, default=np.ndarray.tolist)
 

@@ -6,170 +6,160 @@ two. docs/methods.md describes the search.
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
 from ...geometry.transforms import planar, same_pose
 from ...scene import ground
 from ...scene.levelling import View
-from ...settings import Settings
 from ...support.kernels import Array
-from ...support.progress import progress
-from ...support.threads import in_order
 from ..base import Candidate, Index, MapLike, Method, smallest
-from .fields import COARSE_STEP, FINE_CELL, NEUTRAL, REACH, Cells, query_cells, score_fields
-from .lanes import LEVELS, RUN, halved
+from .fields import FINE_CELL, NEUTRAL, Cells, query_cells
+from .lanes import LEVELS, RUN
 from .sweep import HEADINGS, TILES, origin_runs, refine, score_rows, sweep
+from .tiles import COARSE_CELL, RADIUS, build_tiles
 
-SIDESTEP = 7.5  # how far from the mapped path a query may be, in a street
-OWN_STRETCH = 30.0  # metres of path within which one tile may serve several places
 # A row is one heading in one block of tiles. A share of the cells picks the rows that are worth all cells:
 # SWEPT_ROWS of them, plus a share of the rest. From about 7 km both shares shrink, to keep a query quick.
 SWEPT_ROWS = 120
 MANY_BLOCKS = 16
 SHARES = (1 / 5, 0.03)
 SHARES_OF_MANY = (2 / 15, 0.01)
-# tiles whose other origins are looked at too, and how many of those
-RESCANNED = 3
-REPEATS = 6
+RESCANNED = 3  # tiles whose other origins are looked at too
+REPEATS = 6  # how many of those
+SAME_METRES = 2.0  # within which two poses are one, at a street's scale
+CLEAR_LEAD = 0.15  # of a pose on the path, beyond which poses beside the path are sought only nearby
+TWIN_METRES = 60.0
+FEWEST_PEAKS = 32
+WORTH_REFINING = 0.6  # of the best coarse value
+
+
+class _Peak(NamedTuple):
+    value: float
+    yaw: float
+    row: int
+    column: int
+    tile: int
+    coarse: float  # its mean value above neutral before it was refined
 
 
 class BevSearch(Method):
     name = "bev_search"
     slack = 0.0
-    rival_share = 0.5
 
     def recipe(self) -> list[Any]:
-        return [3]
+        return [8]
 
     def cloud_recipe(self, lidar_map: MapLike) -> list[Any]:
         return []  # tiles come from the fused surfaces, which no setting of a query changes
 
     def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
-        sidestep, radius = _extents(lidar_map.scale)
-        # Room for the query's reach from the outermost origin, and for refining there.
-        half = COARSE_STEP * (int(REACH / FINE_CELL / COARSE_STEP + radius) + 6)
-        kept = int(1.5 * sidestep / ground.CELL) + 2
-        middle = slice(ground.HALF - kept, ground.HALF + kept + 1)
-        anchors, frames, grounds, block = _tile_anchors(lidar_map, sidestep), [], [], []
-
-        def draw(anchor: int) -> tuple[Array, Array, Array, Array]:
-            frame = lidar_map.view(anchor, Settings())[1]
-            points = lidar_map.surroundings(anchor, frame, 1.1 * half * FINE_CELL * lidar_map.scale)
-            surface = ground.follow_ground(points)
-            fields = score_fields(points, ground.heights_above(surface, points), lidar_map.scale, half)
-            return frame, surface[middle, middle].copy(), *fields
-
-        for frame, surface, fine, coarse in in_order(draw, progress(anchors, "drawing tiles")):
-            frames.append(frame)
-            grounds.append(surface)
-            block.append(coarse)
-            yield "fine", fine
-            if len(block) == TILES or len(frames) == len(anchors):
-                block += [np.zeros_like(coarse)] * (TILES - len(block))
-                yield "coarse", halved(np.stack(block, axis=-1))
-                block = []
-        yield "anchors", np.array(anchors)
-        yield "frames", np.array(frames)
-        yield "grounds", np.array(grounds)
+        return build_tiles(lidar_map)
 
     def load(self, lidar_map: MapLike, index: Index) -> None:
-        self._map, self._fine, self._blocks = lidar_map, index["fine"], list(index["coarse"])
-        self._anchors, self._frames, self._grounds = (
-            index[name][0] for name in ("anchors", "frames", "grounds")
+        self._map, self._fine, self._blocks = lidar_map, index["fine"], index["coarse"]
+        layout, self._scales, self._frames, self._grounds = (
+            np.concatenate(list(index[name])) for name in ("layout", "scale", "frame", "ground")
         )
-        self._cell_share, self._row_share = SHARES if len(self._blocks) < MANY_BLOCKS else SHARES_OF_MANY
-        self._runs = origin_runs(_extents(lidar_map.scale)[1])
+        self._places, self._fields, self._shifts = layout[:, 0], layout[:, 1].tolist(), layout[:, 2:]
+        self._beside, self._used_scales = self._shifts.any(axis=1), np.unique(self._scales).tolist()
+        many = np.count_nonzero(~self._beside) >= MANY_BLOCKS * TILES
+        self._cell_share, self._row_share = SHARES_OF_MANY if many else SHARES
+        self._runs = origin_runs(RADIUS)
         self._origins = (self._runs[:, None] + np.outer(range(RUN), [0, 1])).reshape(-1, 2)
 
-    def describe(self, view: View) -> Cells | None:
+    def describe(self, view: View) -> dict[float, Cells]:
+        """Return the query's cells at each scale that the map has, and at which it shows any."""
         most = self.settings.bev_search.points
-        return query_cells(view, self._map.scale, round(self._cell_share * most), most)
+        few = round(self._cell_share * most)
+        return {scale: cells for scale in self._used_scales if (cells := query_cells(view, scale, few, most))}
 
-    def search(self, descriptor: Cells | None, count: int, allowed: Array | None = None) -> list[Candidate]:
-        if descriptor is None:
-            return []
-        refined = [
-            (*refine(self._fine[tile], descriptor.fine, self._origins[origin], heading), tile)
-            for tile, heading, origin in self._peaks(descriptor, allowed)
-        ]
-        found: list[tuple[float, Array, int]] = []
-        for value, yaw, row, column, tile in sorted(refined, reverse=True):
-            x, y = (cells * FINE_CELL * self._map.scale for cells in (row, column))
-            z = ground.ground_at(self._grounds[tile], x, y) + ground.SENSOR_HEIGHT
-            pose = self._frames[tile] @ planar(yaw, x, y, z)
-            if not any(same_pose(pose, other, self._map.scale) for _, other, _ in found):
-                found.append(((value - NEUTRAL) / (LEVELS - 1 - NEUTRAL), pose, tile))
-                if len(found) > count:
-                    break
-        runner_up = found[1][0] if len(found) > 1 else 0.0
+    def search(
+        self, descriptor: dict[float, Cells], count: int, allowed: Array | None = None
+    ) -> list[Candidate]:
+        wanted = (self._places >= 0) & (True if allowed is None else allowed[self._places])
+        peaks = self._refined(descriptor, wanted & ~self._beside, FEWEST_PEAKS)
+        found = self._distinct(peaks, count + 1)
+        if _lead(found, 0) > CLEAR_LEAD:  # its twin may still lie beside the path, as across a hall
+            wanted &= np.abs(self._frames[:, :3, 3] - found[0][1][:3, 3]).max(axis=1) < TWIN_METRES
+        if beside := self._refined(descriptor, wanted & self._beside, 0, max(peaks).coarse if peaks else 0):
+            found = self._distinct(peaks + beside, count + 1)
         return [
             Candidate(
                 self._map.nearest_place(pose[:3, 3], allowed),
                 score,
-                score - runner_up > self.settings.bev_search.min_margin,
+                _lead(found, rank) > self.settings.bev_search.min_margin,
                 partial(np.copy, pose),
-                int(self._anchors[tile]),
+                int(self._places[tile]),
             )
-            for score, pose, tile in found[:count]
+            for rank, (score, pose, tile) in enumerate(found[:count])
         ]
 
-    def _peaks(self, descriptor: Cells, allowed: Array | None) -> list[tuple[int, int, int]]:
-        """Return tile, heading and origin of the best coarse poses."""
-        wanted = np.ones(len(self._frames), bool) if allowed is None else allowed[self._anchors]
-        wanted = np.pad(wanted, (0, -len(wanted) % TILES)).reshape(-1, 1, TILES)
-        rows = wanted.any(axis=2).repeat(HEADINGS, axis=1)
-        if (kept := SWEPT_ROWS + round(self._row_share * rows.sum())) < 0.7 * rows.sum():
-            promise = np.zeros(rows.shape, np.uint16)
-            for block in np.flatnonzero(rows[:, 0]):
-                promise[block] = (sweep(self._blocks[block], descriptor.few, self._runs) * wanted[block]).max(
-                    axis=1
-                )
-            rows[:] = False
-            rows.flat[smallest(-promise.ravel().astype(np.int64), kept)] = True
-        maxima, scored = np.zeros((*rows.shape, TILES), np.uint16), {}
-        for block in np.flatnonzero(rows.any(axis=1)).tolist():
-            own = np.flatnonzero(rows[block])
-            found = score_rows(self._blocks[block], descriptor.coarse, self._runs, own, maxima[block])
-            scored[block] = dict(zip(own.tolist(), found, strict=True))
-        best = np.hstack(list(maxima * wanted))
-        summits = (best > np.roll(best, 1, axis=0)) & (best >= np.roll(best, -1, axis=0))
-        headings, tiles = np.divmod(np.flatnonzero(summits), best.shape[1])
-        top, peaks = smallest(-best[headings, tiles].astype(np.int64), self.settings.bev_search.peaks), []
-        for rank, (tile, heading) in enumerate(zip(tiles[top].tolist(), headings[top].tolist(), strict=True)):
-            scores = scored[tile // TILES][heading][:, tile % TILES]
-            peaks.append((tile, heading, int(scores.argmax())))
-            # Along a row of like houses, a tile's best origin may be the wrong one.
-            for _ in range(REPEATS if rank < RESCANNED else 0):
-                scores[np.abs(self._origins - self._origins[peaks[-1][2]]).max(axis=1) <= 1] = 0
-                peaks.append((tile, heading, int(scores.argmax())))
+    def _refined(
+        self, descriptor: dict[float, Cells], wanted: Array, fewest: int, best: float = 0
+    ) -> list[_Peak]:
+        """Refine the `fewest` best coarse poses of some tiles, and all others that come near the `best`."""
+        peaks = []
+        for scale, cells in descriptor.items():
+            found = self._peaks(cells, wanted & (self._scales == scale))
+            for rank, (total, tile, heading, origin) in enumerate(found):
+                coarse = total / len(cells.coarse) - NEUTRAL
+                best = max(best, coarse)
+                if rank < fewest or coarse > WORTH_REFINING * best:
+                    at = origin + self._shifts[tile]
+                    peaks.append(
+                        _Peak(*refine(self._fine[self._fields[tile]], cells.fine, at, heading), tile, coarse)
+                    )
+                elif rank > RESCANNED * (REPEATS + 1):
+                    break
         return peaks
 
+    def _distinct(self, peaks: list[_Peak], count: int) -> list[tuple[float, Array, int]]:
+        """Return the score, pose and tile of the best peaks, each pose once."""
+        found: list[tuple[float, Array, int]] = []
+        for value, yaw, row, column, tile, _ in sorted(peaks, reverse=True):
+            scale = self._scales[tile]
+            x, y = row * FINE_CELL * scale, column * FINE_CELL * scale
+            centre = np.rint(self._shifts[tile] * COARSE_CELL * scale / ground.CELL) * ground.CELL
+            z = ground.ground_at(self._grounds[tile], x - centre[0], y - centre[1]) + ground.SENSOR_HEIGHT
+            pose = self._frames[tile] @ planar(yaw, x, y, z)
+            if not any(same_pose(pose, other, SAME_METRES * scale) for _, other, _ in found):
+                found.append(((value - NEUTRAL) / (LEVELS - 1 - NEUTRAL), pose, tile))
+                if len(found) == count:
+                    break
+        return found
 
-def _extents(scale: float) -> tuple[float, float]:
-    """Return the metres that a query may be off the path, and a tile's radius in coarse cells."""
-    sidestep = SIDESTEP * min(1.0, 1.5 * scale)
-    return sidestep, np.sqrt(2) * sidestep / (FINE_CELL * COARSE_STEP * scale)
+    def _peaks(self, cells: Cells, wanted: Array) -> Iterator[tuple[int, int, int, Array]]:
+        """Yield sum, tile, heading and origin of the best coarse poses among some tiles."""
+        wanted = wanted.reshape(-1, 1, TILES)
+        if not len(blocks := np.flatnonzero(wanted.any(axis=(1, 2)))):
+            return
+        rows = np.ones((len(blocks), HEADINGS), bool)
+        if (kept := SWEPT_ROWS + round(self._row_share * rows.size)) < 0.7 * rows.size:
+            promise = np.array([sweep(self._blocks[block], cells.few, self._runs) for block in blocks])
+            rows[:] = False
+            rows.flat[smallest(-(promise * wanted[blocks]).max(axis=2).ravel().astype(np.int64), kept)] = True
+        blocks, rows = blocks[rows.any(axis=1)], rows[rows.any(axis=1)]
+        maxima, scored = np.zeros((*rows.shape, TILES), np.uint16), []
+        for block, own, best in zip(blocks, map(np.flatnonzero, rows), maxima, strict=True):
+            found = score_rows(self._blocks[block], cells.coarse, self._runs, own, best)
+            scored.append(dict(zip(own.tolist(), found, strict=True)))
+        best = np.hstack(list(maxima * wanted[blocks]))
+        summits = (best > np.roll(best, 1, axis=0)) & (best >= np.roll(best, -1, axis=0))
+        headings, lanes = np.divmod(np.flatnonzero(summits), best.shape[1])
+        top = smallest(-best[headings, lanes].astype(np.int64), self.settings.bev_search.peaks)
+        for rank, (lane, heading) in enumerate(zip(lanes[top].tolist(), headings[top].tolist(), strict=True)):
+            scores = scored[lane // TILES][heading][:, lane % TILES]
+            tile, origin = int(blocks[lane // TILES]) * TILES + lane % TILES, self._origins[scores.argmax()]
+            yield best[heading, lane], tile, heading, origin
+            # Along a row of like houses, a tile's best origin may be the wrong one.
+            for _ in range(REPEATS if rank < RESCANNED else 0):
+                scores[np.abs(self._origins - origin).max(axis=1) <= 1] = 0
+                yield scores.max(), tile, heading, (origin := self._origins[scores.argmax()])
 
 
-def _tile_anchors(lidar_map: MapLike, sidestep: float) -> list[int]:
-    """Choose the places to centre tiles on, so that each place has one nearby, on its level and stretch."""
-    positions, anchors = lidar_map.positions, []
-    lacking = np.ones(len(positions), bool)
-
-    tree = scipy.spatial.KDTree(positions)
-
-    def served_by(place: int) -> Array:
-        near = np.array(tree.query_ball_point(positions[place], sidestep))
-        same_level = np.abs((positions[near] - positions[place]) @ lidar_map.up) < 1.5
-        return near[same_level & (np.abs(lidar_map.along[near] - lidar_map.along[place]) <= OWN_STRETCH)]
-
-    for place in range(len(positions)):
-        if lacking[place]:
-            anchors.append(
-                int(max(served_by(place), key=lambda other: (lacking[served_by(other)].sum(), other)))
-            )
-            lacking[served_by(anchors[-1])] = False
-    return anchors
+def _lead(found: list[tuple[float, Array, int]], rank: int) -> float:
+    """Return by how much a pose's score exceeds the second best."""
+    scores = [score for score, *_ in found] + [0.0, 0.0]
+    return scores[rank] - scores[1]

@@ -1,6 +1,7 @@
 """Bird's-eye score fields of the map, and the query cells that are laid over them."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import scipy
@@ -11,7 +12,7 @@ from ...scene.levelling import View
 from ...support.kernels import Array, kernel
 from .lanes import LEVELS, ROWS
 
-# Lengths on the ground plane are a street's; they shrink with the map's scale. Heights do not.
+# Lengths on the ground plane are a street's; they shrink with a tile's scale. Heights do not.
 # a coarse cell is this many fine ones
 FINE_CELL = 0.75
 COARSE_STEP = 2
@@ -28,6 +29,7 @@ NEUTRAL = 7  # the field's value where nothing is known
 OPEN_COST = 0.5
 FINE_POINTS = 3  # times as many as the coarse pass has
 ENOUGH_POINTS = 80_000
+SECTORS = 120
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ class Cells:
 def query_cells(view: View, scale: float, few: int, most: int) -> Cells | None:
     """Return the cells of a query's structure, or None if it shows next to none."""
     points = strided(view.points, ENOUGH_POINTS)
-    structure = downsample(_banded(points, heights_above(view.ground, points), FINE_CELL * scale), 0.7)
+    heights = heights_above(view.ground, points)
+    structure = downsample(_banded(points, heights, FINE_CELL * scale), 0.7)
     if len(structure) < ROWS // 2:
         return None
     coarse = _ordered(downsample(structure, COARSE_STEP))
@@ -77,8 +80,9 @@ def _spread(cells: Array, most: int) -> Array:
     return cells.take(np.arange(count) * len(cells) // count, axis=0)
 
 
-def score_fields(points: Array, heights: Array, scale: float, half: int) -> tuple[Array, Array]:
-    """Return the fine and coarse field of fused points, out to `half` fine cells from the origin.
+def score_fields(points: Array, heights: Array, scale: float, half: int) -> tuple[Array, Array, Array]:
+    """Return the fine and coarse field of fused points, out to `half` fine cells from the origin, and
+    which coarse cells show ground to stand on.
 
     A hit in clutter earns little, structure over known open ground costs, and unseen space is neutral.
     """
@@ -96,7 +100,26 @@ def score_fields(points: Array, heights: Array, scale: float, half: int) -> tupl
         value = near - clutter
         value[:LOW_BANDS] -= OPEN_COST * open_ground[::step, ::step] * (1 - near[:LOW_BANDS])
         fields.append(np.rint(NEUTRAL + (LEVELS - 1 - NEUTRAL) * value).clip(0, LEVELS - 1).astype(np.uint8))
-    return fields[0], fields[1]
+    standable = ((ground > 0) | _in_sight(occupied[1])) & ~occupied[0]
+    clear = scipy.ndimage.uniform_filter(standable.astype(np.float32), COARSE_STEP)
+    return fields[0], fields[1], clear[::COARSE_STEP, ::COARSE_STEP] > 0.5
+
+
+def _in_sight(obstacles: Array) -> Array:
+    """Return the cells between a field's centre and the first obstacle, where there is one.
+
+    A low sensor sees little of the floor there, but has seen that there is room.
+    """
+    ranges, sectors = _polar(len(obstacles))
+    first = np.full(SECTORS, np.inf)
+    np.minimum.at(first, sectors[obstacles], ranges[obstacles])
+    return ranges < np.where(np.isfinite(first), first, 0)[sectors]
+
+
+@cache
+def _polar(side: int) -> tuple[Array, Array]:
+    x, y = np.mgrid[:side, :side] - side // 2
+    return np.hypot(x, y), np.floor(np.arctan2(y, x) / (2 * np.pi) * SECTORS).astype(int) % SECTORS
 
 
 @kernel

@@ -29,9 +29,9 @@ def halved(values: Array) -> Array:
     return values[..., :HALF] | values[..., HALF:] << 4
 
 
-def _adder(width: int, summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
-    """Make a function that adds to `sums[at:]` what is `summed` from `field[start + offset:][:width]`, for
-    ROWS offsets from `offsets[first]`.
+def _adder(load: Callable[[Any, Any, Any, Any], Any], summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
+    """Make a function that adds to `sums[at:]` what is `summed` from the rows that `load` reads from
+    `field[start:]`, at ROWS offsets from `offsets[first]`.
 
     `sums` is uint16 and `field` uint8, both contiguous and indexed as if flat. Nothing is checked.
     """
@@ -40,9 +40,7 @@ def _adder(width: int, summed: Callable[[Any, Iterator[Any]], Any]) -> Any:
     def generate(builder: Any, sums: Any, at: Any, field: Any, start: Any, offsets: Any, first: Any) -> None:
         own = builder.gep(offsets.data, [first])
         steps = (builder.load(cgutils.gep(builder, own, row)) for row in range(ROWS))
-        starts = (pointer_to(builder, integers(8, width), field.data, start, step) for step in steps)
-        rows = (builder.load(row, align=1) for row in starts)
-        total = summed(builder, rows)
+        total = summed(builder, (load(builder, field.data, start, step) for step in steps))
         wide = integers(16, total.type.count)
         target = pointer_to(builder, wide, sums.data, at)
         builder.store(builder.add(builder.load(target, align=2), builder.zext(total, wide)), target, align=2)
@@ -80,8 +78,20 @@ def _sum_of_halved(builder: Any, rows: Iterator[Any]) -> Any:
     return shuffled(builder, low, order, high)
 
 
-add_window = _adder(WINDOW, lambda builder, rows: reduce(builder.add, rows))
-add_run = _adder(RUN * HALF, _sum_of_halved)
+def _load_run(builder: Any, data: Any, start: Any, offset: Any) -> Any:
+    return builder.load(pointer_to(builder, integers(8, RUN * HALF), data, start, offset), align=1)
+
+
+def _load_window(builder: Any, data: Any, start: Any, offset: Any) -> Any:
+    """Read one half of each of WINDOW bytes. The offset counts halves."""
+    word = offset.type
+    both = builder.load(pointer_to(builder, word, data, start, builder.lshr(offset, word(1))), align=1)
+    own = builder.lshr(both, builder.shl(builder.and_(offset, word(1)), word(2)))
+    return builder.bitcast(builder.and_(own, word(0x0F0F0F0F0F0F0F0F)), integers(8, WINDOW))
+
+
+add_window = _adder(_load_window, lambda builder, rows: reduce(builder.add, rows))
+add_run = _adder(_load_run, _sum_of_halved)
 
 
 @intrinsic(prefer_literal=True)

@@ -22,14 +22,22 @@ def origin_runs(radius: float) -> Array:
 
 
 @kernel
-def _offsets(cells: Array, yaw: float, step: int, side: int, stride: int, offsets: Array) -> None:
-    """Fill in where each cell falls, from a field's centre, when the query is turned by `yaw`."""
+def _offsets(cells: Array, yaw: float, step: int, side: int, at: tuple[int, int], offsets: Array) -> None:
+    """Fill in where each cell falls when the query is turned by `yaw`, `at` some cells from a field's centre.
+
+    Those that fall outside are moved to the edge.
+    """
     cos, sin = np.float32(np.cos(yaw) / step), np.float32(np.sin(yaw) / step)
-    centre = np.float32(side // 2 + 0.5)
+    down, across = np.float32(side // 2 + 0.5 + at[0]), np.float32(side // 2 + 0.5 + at[1])
+    first, last = np.float32(0), np.float32(side - WINDOW)
     for i in range(len(cells)):
-        row = np.int32(cos * cells[i, 0] - sin * cells[i, 1] + centre)
-        column = np.int32(sin * cells[i, 0] + cos * cells[i, 1] + centre)
-        offsets[i] = ((np.int32(cells[i, 2]) * side + row) * side + column) * stride
+        row = np.int32(min(max(cos * cells[i, 0] - sin * cells[i, 1] + down, first), last))
+        column = np.int32(min(max(sin * cells[i, 0] + cos * cells[i, 1] + across, first), last))
+        band = np.int32(cells[i, 2])
+        if step == 1:  # a fine field has two bands in each byte
+            offsets[i] = (((band >> 1) * side + row) * side + column) * 2 + (band & 1)
+        else:
+            offsets[i] = ((band * side + row) * side + column) * HALF
 
 
 @kernel
@@ -37,7 +45,7 @@ def scores_at(block: Array, cells: Array, runs: Array, heading: int) -> Array:
     """Return the coarse score of every origin (rows) in every tile of a block (columns)."""
     side = block.shape[1]
     offsets, sums = np.empty(len(cells), np.int64), np.zeros((RUN * len(runs), TILES), np.uint16)
-    _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, HALF, offsets)
+    _offsets(cells, 2 * np.pi * heading / HEADINGS, COARSE_STEP, side, (0, 0), offsets)
     for first in range(0, len(cells), ROWS):
         for run in range(len(runs)):
             start = (runs[run, 0] * side + runs[run, 1]) * HALF
@@ -72,10 +80,10 @@ def refine(field: Array, cells: Array, origin: Array, heading: int) -> tuple[flo
     best = (-1.0, 0.0, row, column)
     for turn in TURNS:
         yaw, sums = 2 * np.pi * heading / HEADINGS + turn, np.zeros((WINDOW, WINDOW), np.uint16)
-        _offsets(cells, yaw, 1, side, 1, offsets)
+        _offsets(cells, yaw, 1, side, (row, column), offsets)
         for first in range(0, len(cells), ROWS):
             for r in range(WINDOW):
-                add_window(sums, r * WINDOW, field, (row + r) * side + column, offsets, first)
+                add_window(sums, r * WINDOW, field, r * side, offsets, first)
         peak = sums.argmax()
         if sums.max() / len(cells) > best[0]:
             best = (sums.max() / len(cells), yaw, row + peak // WINDOW, column + peak % WINDOW)

@@ -1,0 +1,80 @@
+"""The rays of a query that are registered and judged."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..geometry.transforms import transform
+from ..geometry.voxels import pick, voxel_count
+from ..scans.aggregation import Submap
+from ..scene.ground import SENSOR_HEIGHT, heights_above
+from ..scene.levelling import View
+from ..support.kernels import Array
+from .local_maps import REACH
+
+FINEST = 0.25  # m between rays' ends
+RAISED = 0.3  # m above the ground
+RAISED_POINTS = 1200
+GROUND_POINTS = 250
+LEAST_POINTS = 30  # above the ground
+PATCH = 2.0  # m; returns closer together than this tend to change together, and are one piece of evidence
+ELSEWHERE = (0.7, 2.0)  # m: a tenth of the typical range, within these
+SKYLINE_POINTS = 200
+SKYLINE_COLUMN = 1.0  # m
+SKYLINE_REACH = 25.0  # m; further out, the gaps between beams hide where a wall ends
+BELOW_TOP_BEAM = np.sin(np.radians(6))
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Returns spread evenly over the surfaces, in the sensor's frame."""
+
+    points: Array  # x, y, z and the number of their frame, the anchor scan's being 0
+    origins: Array
+    heights: Array  # above the ground
+    height: float  # of the sensor
+    patches: int  # how many independent pieces of evidence there are
+    skyline: Array  # without a floor in view: the returns with nothing above them
+
+    @classmethod
+    def of(cls, submap: Submap, view: View) -> "Sample | None":
+        """Return None if next to nothing stands on the ground."""
+        rays = submap.points * np.float32([1, 1, 1, 0]) if submap.rays is None else submap.rays
+        rays = rays[pick(rays, FINEST, len(rays), REACH)]
+        level = transform(view.T_level_sensor, rays)
+        heights = heights_above(view.ground, level)
+        above, below = np.flatnonzero(heights > RAISED), np.flatnonzero(heights <= RAISED)
+        if len(above) < LEAST_POINTS:
+            return None
+        rows = np.append(
+            above[pick(rays[above], FINEST, RAISED_POINTS)], below[pick(rays[below], FINEST, GROUND_POINTS)]
+        )
+        origins = np.zeros((1, 4), np.float32) if submap.origins is None else submap.origins
+        skyline = rays[:0] if view.floored else rays[_skyline(level - view.T_level_sensor[:, 3])]
+        height, patches = view.T_level_sensor[2, 3] + SENSOR_HEIGHT, voxel_count(rays[above], PATCH)
+        return cls(rays[rows], origins[rays[rows, 3].astype(int)], heights[rows], height, patches, skyline)
+
+    def part(self, rows: Array | slice) -> "Sample":
+        points, origins, heights = (array[rows].copy() for array in (self.points, self.origins, self.heights))
+        return replace(self, points=points, origins=origins, heights=heights)
+
+    @cached_property
+    def lever(self) -> float:
+        """The range of a typical return."""
+        return max(float(np.median(np.linalg.norm(self.points[:, :3], axis=1))), 1.0)
+
+    @property
+    def elsewhere(self) -> float:
+        """The distance at which a pose is another answer."""
+        return min(max(self.lever / 10, ELSEWHERE[0]), ELSEWHERE[1])
+
+
+def _skyline(points: Array) -> Array:
+    """Return the rows of the topmost point of each column, where beams that went higher met nothing."""
+    ranges = np.linalg.norm(points[:, :3], axis=1)
+    downward = np.argsort(-points[:, 2])
+    tops = downward[pick((points[downward] * [1, 1, 0, 0]).astype(np.float32), SKYLINE_COLUMN, len(points))]
+    rises = points[:, 2] / ranges
+    tops = tops[(rises[tops] < rises.max() - BELOW_TOP_BEAM) & (ranges[tops] < SKYLINE_REACH)]
+    return tops[:: len(tops) // SKYLINE_POINTS + 1]

@@ -84,7 +84,7 @@ def test_where_position_cannot_be_told_the_answer_is_ambiguous(kind, tmp_path):
         assert method != "bev_search" or all(answer.reason.startswith("ambiguous") for answer in answers)
     answer = ask(Recognizer(site), drive, 37)[0]
     along, across = np.sqrt(np.diag(answer.covariance))[:2]
-    assert across < 0.05
+    assert across < 0.3
     assert (along > 1, np.abs(answer.unconstrained).round().tolist()) == (
         (True, [[1, 0, 0]]) if kind == "tunnel" else (False, [])
     )

@@ -195,6 +195,16 @@ def test_a_bag_without_poses_is_mapped_from_tf_if_that_lasts(drive, tmp_path, co
     assert (source.drifting, source.poses is not None) == (True, given)
 
 
+def test_tf_that_a_localiser_post_dates_is_on_the_scans_clock(drive, tmp_path):
+    ahead = Trajectory.from_matrices(STAMPS + 2 * S, [np.eye(4)] * 40)
+    tf = (
+        odometry(drive[1], write=tf_messages, topic="/tf"),
+        recorded(tf_messages(ahead, "/tf", "map", "odom")),
+    )
+    poses = Bag(bag_of(tmp_path, clouds(drive[0]), *tf)).poses()
+    np.testing.assert_allclose(poses.at(STAMPS[-1]), drive[1][-1], atol=1e-6)
+
+
 def mended(stamps, records):
     messages = [
         Stamped(int(record), int(stamp), "", None) for record, stamp in zip(records, stamps, strict=True)

@@ -168,7 +168,7 @@ def test_a_librarys_own_words_do_not_reach_the_user(tmp_path):
         (lambda s, ns: f"{s}_{ns // 1000:06d}", 1000),
         (lambda s, ns: f"{s}_{ns // 10**6}", 10**6),
         (lambda s, ns: f"{s}s{ns}ns", 1),
-        (lambda s, ns: f"cloud_{ns // 10**8}_{s}.{ns:09d}", 1),
+        (lambda s, ns: f"cloud_{s % 10 * 10 + ns // 10**8}_{s}.{ns:09d}", 1),
     ],
 )
 def test_stamps_in_names_with_any_separator_and_without_zeros(tmp_path, name, unit):
@@ -176,6 +176,13 @@ def test_stamps_in_names_with_any_separator_and_without_zeros(tmp_path, name, un
     for stamp in stamps:
         write_pcd(tmp_path / f"{name(*divmod(stamp, 10**9))}.pcd", NEAR)
     assert [scan.stamp_ns for scan in open_scans(tmp_path)] == [stamp // unit * unit for stamp in stamps]
+
+
+def test_the_scans_of_two_lidars_in_one_folder_are_not_mixed(tmp_path):
+    for number, stamp in enumerate(STAMPS):
+        write_pcd(tmp_path / f"lidar{number % 2}_{stamp}.pcd", NEAR)
+    with pytest.raises(HetprError, match="not one numbered series"):
+        open_scans(tmp_path)
 
 
 def test_names_that_may_lack_zeros_on_either_side_are_refused(tmp_path):

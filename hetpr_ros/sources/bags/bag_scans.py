@@ -79,7 +79,7 @@ class BagScans(Scans):
         return not self.bag.has_poses
 
     def tf(self, needed: Frames) -> tuple[FrameTree, Clock]:
-        return self._tf.linking(needed), Clock(self._tf.leads_ns.get(needed.fixed, self.clock.lead_ns))
+        return self._tf.linking(needed), self._tf.clock_of(needed.moving) or self.clock
 
     def recorded_poses(self, source: str | None) -> tuple[Trajectory, Clock]:
         return recorded_poses(self.bag, source, lambda: self)

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import pairwise
@@ -48,12 +48,13 @@ def homes_of(folder: Path) -> list[Path]:
 def numbered_files(folder: Path) -> list[ScanFile]:
     """Return the largest family of files whose names differ only in a number, in the order of that."""
     files, families = cloud_files(folder), defaultdict(list)
-    for file in files:
-        if name := _NUMBERED.fullmatch(file.stem):
-            whole, mark, fraction = (name[group] or name[group + 3] or "" for group in (2, 3, 4))
-            # A stamp orders the scans, even if a counter comes before it.
-            prefix = re.sub(r"\d+", "0", name[1]) if int(whole) >= _MOST_FRAMES else name[1]
-            families[prefix, name[8], file.suffix.lower()].append((whole, mark, fraction, file))
+    names = {file: name for file in files if (name := _NUMBERED.fullmatch(file.stem))}
+    prefixes = Counter(name[1] for name in names.values())
+    for file, name in names.items():
+        whole, mark, fraction = (name[group] or name[group + 3] or "" for group in (2, 3, 4))
+        counted = int(whole) >= _MOST_FRAMES and prefixes[name[1]] == 1  # a counter comes before the stamp
+        prefix = re.sub(r"\d+", "#", name[1]) if counted else name[1]
+        families[prefix, name[8], file.suffix.lower()].append((whole, mark, fraction, file))
     family, *others = sorted(families.values(), key=len, reverse=True) or [[]]
     if not family or any(len(other) > 1 or len(family) == 1 for other in others):
         raise HetprError(
@@ -92,7 +93,8 @@ def _numbers(names: list[tuple[str, str, str]], folder: Path) -> list[str]:
         for digits in (0, -(-longest // 3) * 3)
     )
     zeros = any(len(fraction) > 1 and fraction[0] == "0" for fraction in fractions)
-    if zeros or len(set(map(len, fractions))) == 1 or longest not in (3, 6, 8, 9):
+    even = len(set(map(len, fractions))) == 1 and (pointed or longest != 8)
+    if zeros or even or longest not in (3, 6, 8, 9):
         return decimal
     as_decimal, as_padded = _unevenness(decimal), _unevenness(padded)
     if 2 * as_decimal < as_padded or list(map(Decimal, decimal)) == list(map(Decimal, padded)):

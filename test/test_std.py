@@ -6,9 +6,9 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from hetpr_ros import Recognizer, Scan, Settings, build_map
-from hetpr_ros.geometry.transforms import separation
-from hetpr_ros.methods.std.key_points import _strongest_nearby, key_points
+from hetpr_ros import Recognizer, Scan, Settings, Trajectory, build_map
+from hetpr_ros.geometry.transforms import planar, separation
+from hetpr_ros.methods.std.key_points import _outshone, key_points
 from hetpr_ros.methods.std.planes import fit_planes, moved, plane_icp, plane_overlap
 from hetpr_ros.methods.std.presets import PRESETS
 from hetpr_ros.methods.std.triangles import BUCKETS, Stored, align, bucket_of, find_matches, triangles_of
@@ -46,7 +46,7 @@ def test_a_pole_on_the_ground_is_a_key_point_at_its_foot():
 
 def test_equally_strong_neighbours_suppress_each_other():
     corners = np.float32([[0, 0, 0, 12], [1, 0, 0, 12], [10, 0, 0, 11], [11, 0, 0, 15]])
-    assert _strongest_nearby(corners).tolist() == [False, False, False, True]
+    assert (~_outshone(corners)).tolist() == [False, False, False, True]
 
 
 @given(seeds)
@@ -90,7 +90,7 @@ def test_aligning_triangles_is_the_least_squares_fit(seed):
     source = np.array([[0, 0, 0], [7, 1, 0], [2, 9, 3.0]]) + rng.normal(0, 1, (3, 3))
     target = Rotation.from_rotvec(rng.normal(0, 2, 3)).apply(source) + rng.normal(0, 0.1, (3, 3)) + 20
     rotation = Rotation.align_vectors(target - target.mean(0), source - source.mean(0))[0].as_matrix()
-    pose = align(source, target)
+    align(source, target, pose := np.eye(4))
     np.testing.assert_allclose(pose[:3, :3], rotation, atol=1e-8)
     np.testing.assert_allclose(pose[:3, 3], target.mean(0) - rotation @ source.mean(0), atol=1e-7)
 
@@ -129,3 +129,18 @@ def test_a_revisit_is_found_from_raw_frames_and_twice_the_same(world, sensor, tm
     assert first.accepted
     assert separation(first.pose, drive.truth.at(first.stamp_ns))[0] < 0.5
     assert (first.score, first.ranking) == (second.score, second.ranking)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+def test_each_frame_counts_once_in_a_voxel_and_is_deskewed_at_its_mean_time(timed):
+    forward = Trajectory.from_matrices([0, 10**9], [planar(0, 0), planar(0, 10)])
+    scans = []
+    for frame in range(3):
+        records = np.zeros(8, [(name, "f4") for name in ("x", "y", "z", "time" if timed else "other")])
+        seconds = np.repeat([0.01, 0.09], 4) * timed
+        records["x"], records["y"] = 20.1 - frame - 10 * seconds, np.repeat([-5.1, 5.1], 4)
+        records[records.dtype.names[3]] = seconds + np.tile([-1e-3, 1e-3], 4)
+        scans.append(Scan(frame * 10**8, records))
+    for _ in range(2):  # the second time, from what the scans have kept
+        points = aggregate(scans, forward, Settings(method="std")).points
+        np.testing.assert_allclose(points, [[18.1, -5.1, 0, 3], [18.1, 5.1, 0, 3]], atol=1e-3)

@@ -35,6 +35,7 @@ def anchor_of(window: Sequence[Scan], settings: Settings) -> Scan:
 
 def aggregate(window: Sequence[Scan], odometry: Trajectory | None, settings: Settings) -> Submap:
     """Merge a window into its anchor frame. Without odometry the frames are stacked as they are."""
+    window = [prepared(scan, settings) for scan in window]
     anchor = anchor_of(window, settings)
     stamp_ns = anchor.stamp_ns
     if odometry and odometry.jumps(window[0].stamp_ns, window[-1].stamp_ns):
@@ -66,15 +67,27 @@ def rays_of(frames: Sequence[Array], origins: Array) -> tuple[Array, Array]:
 
 def merge(frames: Iterable[Array], settings: Settings) -> Array:
     """Stack, crop and downsample frames that are in one coordinate frame."""
-    parts = [_counted(points, settings) if settings.counted else points for points in frames]
+    parts = list(frames)
     points = parts[0] if len(parts) == 1 else np.concatenate(parts)
     return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
 
 
-def _counted(points: Array, settings: Settings) -> Array:
-    points = downsample(points, settings.needs.counted_voxel, settings.max_range)
-    points[:, 3] = 1
-    return points
+def prepared(scan: Scan, settings: Settings) -> Scan:
+    """Return a frame as it is merged. For a method that counts points, that is one of weight 1 a voxel.
+
+    The scan keeps the result, as it is in many windows. Calling this early takes the work off an answer.
+    """
+    if not settings.counted:
+        return scan
+    size = settings.needs.counted_voxel
+    if (name := f"_counted_at_{size}") not in vars(scan):
+        points, seconds = scan.timed_points()
+        points[:, 3] = 0 if seconds is None else seconds
+        voxels = downsample(points, size)
+        rows = np.column_stack([voxels, np.ones(len(voxels), np.float32)])
+        fields = ("x", "y", "z", "untimed" if seconds is None else "time", "intensity")
+        vars(scan)[name] = Scan(scan.stamp_ns, rows.view([(own, np.float32) for own in fields])[:, 0])
+    return vars(scan)[name]
 
 
 def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, timed: bool) -> Array:
@@ -90,21 +103,20 @@ def moved_points(scan: Scan, odometry: Trajectory, T_target_odom: Array, timed: 
 
 def deskew(points: Array, seconds: Array, knots: Array, poses: Array) -> None:
     """Move points, in place, by the pose at their own time. `poses` are at the evenly spaced `knots`."""
-    _deskew(points, seconds, knots, poses.astype(np.float32))
+    steps = np.concatenate([poses[:-1, :3], np.diff(poses[:, :3], axis=0)], axis=1).astype(np.float32)
+    _deskew(points, seconds, knots[0], len(steps) / max(knots[-1] - knots[0], 1e-9), steps.reshape(-1, 24))
 
 
 @kernel
-def _deskew(points: Array, seconds: Array, knots: Array, poses: Array) -> None:
-    steps = len(knots) - 1
-    rate = steps / max(knots[-1] - knots[0], 1e-9)
+def _deskew(points: Array, seconds: Array, start: float, rate: float, steps: Array) -> None:
+    """Each row of `steps` holds the top of a pose, and then its change up to the next."""
     for i in range(len(points)):
-        position = (seconds[i] - knots[0]) * rate
-        k = min(max(int(position), 0), steps - 1)
+        position = (seconds[i] - start) * rate
+        k = np.uint64(min(max(int(position), 0), len(steps) - 1))
         share = np.float32(position - k)
         x, y, z = points[i, 0], points[i, 1], points[i, 2]
-        for a in range(3):
-            early = poses[k, a, 0] * x + poses[k, a, 1] * y + poses[k, a, 2] * z + poses[k, a, 3]
-            late = (
-                poses[k + 1, a, 0] * x + poses[k + 1, a, 1] * y + poses[k + 1, a, 2] * z + poses[k + 1, a, 3]
-            )
-            points[i, a] = early + share * (late - early)
+        for axis in range(3):
+            a, b = 4 * axis, 4 * axis + 12
+            early = steps[k, a] * x + steps[k, a + 1] * y + steps[k, a + 2] * z + steps[k, a + 3]
+            change = steps[k, b] * x + steps[k, b + 1] * y + steps[k, b + 2] * z + steps[k, b + 3]
+            points[i, axis] = early + share * change

@@ -22,7 +22,7 @@ def key_points(points: Array, voxels: Voxels, preset: Preset) -> Array:
     """Return rows of x, y, z and strength, strongest first."""
     corners = _corners(points, voxels, np.argsort(voxels.keys), preset.voxel, preset.pixel, preset.merge_gap)
     corners = corners[np.argsort(corners[:, 0], kind="stable")]
-    kept = corners[_strongest_nearby(corners)]
+    kept = corners[~_outshone(corners)]
     return kept[np.argsort(-kept[:, 3], kind="stable")[: preset.key_points]]
 
 
@@ -37,7 +37,9 @@ def _linked(voxels: Voxels, bits: int, merge_gap: float) -> Array:
     """Return which voxels grow into a plane with a neighbour."""
     keys, table, rows, _, _, planes, planar = voxels
     linked = np.zeros(len(keys), np.bool_)
-    for voxel in np.flatnonzero(planar):
+    for voxel in range(len(keys)):
+        if not planar[voxel]:
+            continue
         for step in KEY_STEPS:
             other = _row(table, rows, bits, keys[voxel] + step)
             if other >= 0 and planar[other] and normal_gap(planes, voxel, planes, other) < merge_gap:
@@ -49,11 +51,13 @@ def _linked(voxels: Voxels, bits: int, merge_gap: float) -> Array:
 def _rough_points(points: Array, voxels: Voxels) -> tuple[Array, Array]:
     """Return the points of non-planar voxels, sorted by voxel, and where each voxel's start."""
     of_point, planar = voxels.of_point, voxels.planar
-    sizes = np.zeros(len(planar) + 1, np.int64)
+    starts, ends = np.zeros(len(planar) + 1, np.int64), np.empty(len(planar), np.int64)
     for voxel in of_point:
-        sizes[voxel + 1] += not planar[voxel]
-    starts = np.cumsum(sizes)
-    ends, rough = starts.copy(), np.empty((starts[-1], 4), np.float32)
+        starts[voxel + 1] += not planar[voxel]
+    for voxel in range(len(planar)):
+        ends[voxel] = starts[voxel]
+        starts[voxel + 1] += starts[voxel]
+    rough = np.empty((starts[-1], 4), np.float32)
     for i, voxel in enumerate(of_point):
         if not planar[voxel]:
             for column in range(4):
@@ -69,7 +73,7 @@ def _corners(
     keys, table, rows, _, counts, planes, planar = voxels
     bits = round(np.log2(len(table)))
     linked, (rough, starts) = _linked(voxels, bits, merge_gap), _rough_points(points, voxels)
-    used, uses = np.empty((len(keys), MOST_PROJECTIONS), np.int32), np.zeros(len(keys), np.int32)
+    used, uses = np.empty((len(keys), MOST_PROJECTIONS), np.int64), np.zeros(len(keys), np.int64)
     side = (int(3 * np.sqrt(3) * size / pixel) // TILE + 1) * TILE
     flat, image = np.empty((len(rough), 3), np.float32), np.zeros((side, side, 3), np.float32)
     corners = [(0.0, 0.0, 0.0, 0.0) for _ in range(0)]
@@ -80,7 +84,7 @@ def _corners(
             base = _row(table, rows, bits, keys[seed] + face)
             if base < 0 or not linked[base]:
                 continue
-            frame, count = _frame(planes, base), 0
+            frame, count, weight = _frame(planes, base), np.int64(0), 0.0
             for step in BLOCK:
                 voxel = _row(table, rows, bits, keys[seed] + step)
                 fresh = voxel >= 0 and not planar[voxel] and uses[voxel] < MOST_PROJECTIONS
@@ -90,7 +94,9 @@ def _corners(
                     used[voxel, uses[voxel]] = base
                     uses[voxel] += 1
                     count = _project(rough, starts[voxel], starts[voxel + 1], frame, flat, count)
-            if count and flat[:count, 2].sum() >= POINTS_TO_PROJECT:
+            for i in range(count):
+                weight += flat[i, 2]
+            if weight >= POINTS_TO_PROJECT:
                 _add_peaks(flat[:count], frame, pixel, image, corners)
     return np.array(corners, np.float32).reshape(-1, 4) if corners else np.empty((0, 4), np.float32)
 
@@ -121,7 +127,9 @@ def _project(points: Array, first: int, end: int, frame: tuple, flat: Array, cou
 @kernel
 def _add_peaks(flat: Array, frame: tuple, pixel: float, image: Array, corners: list) -> None:
     """Append each tile's fullest pixel to `corners`. `image` is scratch, and is left as zeros."""
-    least_u, least_v, last, rows, columns = flat[:, 0].min(), flat[:, 1].min(), len(image) - 1, 0, 0
+    least_u, least_v, last, rows, columns = flat[0, 0], flat[0, 1], len(image) - 1, 0, 0
+    for i in range(len(flat)):
+        least_u, least_v = min(least_u, flat[i, 0]), min(least_v, flat[i, 1])
     for i in range(len(flat)):
         row, column = (
             min(int((flat[i, 0] - least_u) / pixel), last),
@@ -142,14 +150,14 @@ def _add_peaks(flat: Array, frame: tuple, pixel: float, image: Array, corners: l
                     image[row, column, 0] = image[row, column, 1] = image[row, column, 2] = 0
             if strength >= LEAST_STRENGTH:
                 a, b = a / strength, b / strength
-                x, y, z = [centre[axis] + a * u[axis] + b * v[axis] for axis in range(3)]
-                corners.append((x, y, z, strength))
+                x, y = centre[0] + a * u[0] + b * v[0], centre[1] + a * u[1] + b * v[1]
+                corners.append((x, y, centre[2] + a * u[2] + b * v[2], strength))
 
 
 @kernel
-def _strongest_nearby(corners: Array) -> Array:
-    """Return which corners, sorted by x, are stronger than every other within the radius."""
-    kept = np.ones(len(corners), np.bool_)
+def _outshone(corners: Array) -> Array:
+    """Return which corners, sorted by x, have one as strong or stronger within the radius."""
+    outshone = np.zeros(len(corners), np.bool_)
     for i in range(len(corners)):
         for j in range(i + 1, len(corners)):
             square = (corners[j, 0] - corners[i, 0]) ** 2
@@ -157,6 +165,6 @@ def _strongest_nearby(corners: Array) -> Array:
                 break
             square += (corners[j, 1] - corners[i, 1]) ** 2 + (corners[j, 2] - corners[i, 2]) ** 2
             if square <= SUPPRESSION_RADIUS**2:
-                kept[i] &= corners[i, 3] > corners[j, 3]
-                kept[j] &= corners[j, 3] > corners[i, 3]
-    return kept
+                outshone[i] |= corners[i, 3] <= corners[j, 3]
+                outshone[j] |= corners[j, 3] <= corners[i, 3]
+    return outshone

@@ -52,22 +52,30 @@ def fit_planes(points: Array, size: float) -> Voxels:
         if key != last_key:
             slot = slot_of(table, key, bits)
             if table[slot] == 0:
-                table[slot], rows[slot], keys[count], sums[count] = key, count, key, 0
+                table[slot], rows[slot], keys[count] = key, count, key
+                for column in range(10):
+                    sums[count, column] = 0
                 count += 1
             last_key, row = key, rows[slot]
         of_point[i] = row
         for column, value in enumerate((x, y, z, x * x, y * y, z * z, x * y, x * z, y * z, 1.0)):
             sums[row, column] += w * value
-    planes, planar = np.zeros((count, 6), np.float32), np.zeros(count, np.bool_)
+    planes, planar, counts = np.empty((count, 6), np.float32), np.empty(count, np.bool_), np.empty(count)
     for row in range(count):
-        if sums[row, 9] > POINTS_TO_FIT:
-            x, y, z, xx, yy, zz, xy, xz, yz, _ = sums[row] / sums[row, 9]
+        plane, planar[row], counts[row] = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0), False, sums[row, 9]
+        if counts[row] > POINTS_TO_FIT:
+            for column in range(9):
+                sums[row, column] /= counts[row]
+            x, y, z, xx, yy, zz, xy, xz, yz, _ = sums[row]
             covariance = (xx - x * x, yy - y * y, zz - z * z, xy - x * y, xz - x * z, yz - y * z)
             _, middle, smallest = eigenvalues(*covariance)
             # One or two heavy points have no thickness either, but no normal.
             planar[row] = smallest < PLANARITY and middle > 1e-6
-            planes[row] = (x, y, z, *normal(*covariance, smallest))
-    return Voxels(keys[:count], table, rows, of_point, sums[:count, 9].copy(), planes, planar)
+            nx, ny, nz = normal(*covariance, smallest)
+            plane = (x, y, z, nx, ny, nz)
+        for column in range(6):
+            planes[row, column] = plane[column]
+    return Voxels(keys[:count], table, rows, of_point, counts, planes, planar)
 
 
 def moved(pose: Array, planes: Array) -> Array:
@@ -85,13 +93,17 @@ def _coincide(planes: Array, i: int, others: Array, j: int) -> bool:
     return abs(offset) < MATCH_DISTANCE and normal_gap(planes, i, others, j) < MATCH_GAP
 
 
-@kernel
 def plane_overlap(planes: Array, others: Array) -> float:
     """Return the share of planes that coincide with one of their nearest others, which are sorted by x."""
+    return _matched(planes, others, np.searchsorted(others[:, 0], planes[:, 0])) / max(len(planes), 1)
+
+
+@kernel
+def _matched(planes: Array, others: Array, starts: Array) -> int:
     squares, nearest, matched = np.empty(NEAREST, np.float32), np.empty(NEAREST, np.int64), 0
-    starts = np.searchsorted(others[:, 0].copy(), planes[:, 0].copy())
     for i in range(len(planes)):
-        squares[:], nearest[:] = np.inf, -1
+        for k in range(NEAREST):
+            squares[k], nearest[k] = np.inf, -1
         x, y, z, worst = planes[i, 0], planes[i, 1], planes[i, 2], squares[0]
         for first, end, step in ((starts[i], len(others), 1), (starts[i] - 1, -1, -1)):
             for j in range(first, end, step):
@@ -110,7 +122,7 @@ def plane_overlap(planes: Array, others: Array) -> float:
             if j >= 0 and _coincide(planes, i, others, j):
                 matched += 1
                 break
-    return matched / max(len(planes), 1)
+    return matched
 
 
 @kernel

@@ -113,51 +113,67 @@ def _first_from(table: Array, low: int, high: int, side: int) -> int:
 
 
 @kernel
-def _plane_frame(vertices: Array) -> tuple[Array, Array]:
-    """Return a triangle's centroid, and rows of two axes in its plane and its normal."""
-    axes = np.empty((3, 3))
-    axes[0] = vertices[2] - vertices[1]
-    axes[2] = np.cross(axes[0], vertices[0] - vertices[1])
-    axes[1] = np.cross(axes[2], axes[0])
-    for axis in axes:
-        axis /= max(np.sqrt(axis[0] ** 2 + axis[1] ** 2 + axis[2] ** 2), 1e-12)
-    return (vertices[0] + vertices[1] + vertices[2]) / 3, axes
+def _cross(a: tuple, b: tuple) -> tuple:
+    """Return the direction of a cross product, or zeros."""
+    x, y, z = a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+    length = max(np.sqrt(x * x + y * y + z * z), 1e-12)
+    return x / length, y / length, z / length
 
 
 @kernel
-def align(source: Array, target: Array) -> Array:
-    """Return the rigid transform that best lays one triangle's vertices on another's.
+def _plane_frame(vertices: Array) -> tuple:
+    """Return a triangle's centroid, two axes in its plane and its normal."""
+    (ax, ay, az), (bx, by, bz), (cx, cy, cz) = vertices
+    along = (cx - bx, cy - by, cz - bz)
+    normal = _cross(along, (ax - bx, ay - by, az - bz))
+    across = _cross(normal, along)
+    return (
+        ((ax + bx + cx) / 3, (ay + by + cy) / 3, (az + bz + cz) / 3),
+        _cross(across, normal),
+        across,
+        normal,
+    )
+
+
+@kernel
+def align(source: Array, target: Array, pose: Array) -> None:
+    """Set the top three rows of `pose` to the rigid transform that best lays one triangle on another.
 
     Three points are planar, so the least-squares rotation lays plane on plane and then turns within it.
     """
-    (from_centre, from_axes), (to_centre, to_axes) = _plane_frame(source), _plane_frame(target)
+    from_centre, from_x, from_y, from_z = _plane_frame(source)
+    to_centre, to_x, to_y, to_z = _plane_frame(target)
     cos = sin = 0.0
     for vertex in range(3):
         x = y = u = v = 0.0
         for k in range(3):
             p, q = source[vertex, k] - from_centre[k], target[vertex, k] - to_centre[k]
-            x, y = x + p * from_axes[0, k], y + p * from_axes[1, k]
-            u, v = u + q * to_axes[0, k], v + q * to_axes[1, k]
+            x, y, u, v = x + p * from_x[k], y + p * from_y[k], u + q * to_x[k], v + q * to_y[k]
         cos, sin = cos + x * u + y * v, sin + x * v - y * u
-    length, pose = max(np.hypot(cos, sin), 1e-12), np.eye(4)
+    length = max(np.hypot(cos, sin), 1e-12)
     for row in range(3):
-        first = (cos * to_axes[0, row] + sin * to_axes[1, row]) / length
-        second = (cos * to_axes[1, row] - sin * to_axes[0, row]) / length
+        first, second = (
+            (cos * to_x[row] + sin * to_y[row]) / length,
+            (cos * to_y[row] - sin * to_x[row]) / length,
+        )
         pose[row, 3] = to_centre[row]
         for k in range(3):
-            pose[row, k] = (
-                first * from_axes[0, k] + second * from_axes[1, k] + to_axes[2, row] * from_axes[2, k]
-            )
+            pose[row, k] = first * from_x[k] + second * from_y[k] + to_z[row] * from_z[k]
             pose[row, 3] -= pose[row, k] * from_centre[k]
-    return pose
+
+
+def consensus(sources: Array, targets: Array) -> tuple[int, Array]:
+    """Return the most matches that one match's transform lays on their partners, and that transform."""
+    pose = np.eye(4)
+    return _best_match(sources, targets, pose), pose
 
 
 @kernel
-def consensus(sources: Array, targets: Array) -> tuple[int, Array]:
-    """Return the most matches that one match's transform lays on their partners, and that transform."""
-    stride, most, best = len(sources) // HYPOTHESES + 1, 0, np.eye(4)
+def _best_match(sources: Array, targets: Array, pose: Array) -> int:
+    stride, most, best = len(sources) // HYPOTHESES + 1, 0, 0
     for tried in range(0, len(sources) // stride * stride, stride):
-        pose, support = align(sources[tried], targets[tried]), 0
+        align(sources[tried], targets[tried], pose)
+        support = 0
         for i in range(len(sources)):
             for vertex in range(3):
                 x, y, z, square = sources[i, vertex, 0], sources[i, vertex, 1], sources[i, vertex, 2], 0.0
@@ -169,5 +185,7 @@ def consensus(sources: Array, targets: Array) -> tuple[int, Array]:
                     break
                 support += vertex == 2
         if support > most and pose[0, 0] ** 2 + pose[1, 0] ** 2 + pose[2, 0] ** 2 > 0.99:  # not collinear
-            most, best = support, pose
-    return most, best
+            most, best = support, tried
+    if most:
+        align(sources[best], targets[best], pose)
+    return most

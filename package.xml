@@ -27,6 +27,8 @@
 
   <test_depend>python3-hypothesis</test_depend>
   <test_depend>python3-pytest</test_depend>
+  <test_depend>ros2launch</test_depend>
+  <test_depend>rosgraph_msgs</test_depend>
   <test_depend>sensor_msgs_py</test_depend>
 
   <export>

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...errors import HetprError
 from ...support.kernels import Array
-from ..poses.pose_columns import position_columns
+from ..poses.pose_columns import position_columns, trimmed
 from ..poses.tables import Table, check_text, separator_of
 
 MOST_BYTES = 20 * 10**9  # about 500 million points
@@ -23,12 +23,12 @@ def text_pieces(path: Path) -> Iterator[Array]:
         table = Table(path, "".join(islice(file, PIECE_LINES)), counted=True)
         if (first := next(table.rows(), None)) is None:
             raise HetprError(f"{path} has no row of numbers, and so no points; give rows of `x y z`")
-        named, width = position_columns(table), len(first[1])
+        named = position_columns(table)
         columns = named or [0, 1, 2]
         if not named:
             _check_unnamed(table)
         while table.lines:
-            xyz = _coordinates(table, columns, width)
+            xyz = _coordinates(table, columns, first[1])
             yield np.ascontiguousarray(xyz).view([(axis, "<f8") for axis in "xyz"])[:, 0]
             table = table.continued("".join(islice(file, PIECE_LINES)))
 
@@ -45,8 +45,11 @@ def _check_unnamed(table: Table) -> None:
         )
 
 
-def _coordinates(table: Table, columns: list[int], width: int) -> Array:
-    """NumPy reads rows of plain numbers. Any others are read, or named in an error, as in a pose file."""
+def _coordinates(table: Table, columns: list[int], model: list[str]) -> Array:
+    """NumPy reads rows of plain numbers. Any others are read, or named in an error, as in a pose file.
+
+    `model` is the file's first row.
+    """
     if (first := next(table.rows(), None)) is None:
         return np.empty((0, 3))
     lines = table.lines_from(first[0])
@@ -54,12 +57,12 @@ def _coordinates(table: Table, columns: list[int], width: int) -> Array:
         values = np.loadtxt(
             lines, delimiter=separator_of(lines[0]).strip(" ") or None, comments=None, ndmin=2
         )
-        if values.shape[1] == width:
+        if values.shape[1] == len(model):
             return values[:, columns]
-    texts = []
+    texts, least = [], max(len(trimmed(model)), max(columns) + 1)
     for number, row in table.rows():
-        if len(row) < width or any(row[width:]):
-            raise table.fault(number, f"has {len(row)} cells, and the first row {width}")
+        if len(row) < least or any(row[len(model) :]):
+            raise table.fault(number, f"has {len(row)} cells, and the first row {len(model)}")
         chosen = [row[column] for column in columns]
         if not any(cell.lower().lstrip("+-") in ("nan", "inf") for cell in chosen):
             texts.append(table.numbers(number, chosen))

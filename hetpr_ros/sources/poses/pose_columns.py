@@ -148,15 +148,15 @@ def _from_angles(table: Table, angles: Array, columns: list[Column]) -> Array:
 
 
 def _titles(heading: str) -> list[str]:
-    return _trimmed(cells(re.sub(r" +(?=[\[(])", "", heading)))
+    return trimmed(cells(re.sub(r" +(?=[\[(])", "", heading)))
 
 
-def _trimmed(row: list[str]) -> list[str]:
+def trimmed(row: list[str]) -> list[str]:
     return row[: max((index + 1 for index, cell in enumerate(row) if cell), default=0)]
 
 
 def _fits(row: list[str], titles: list[str]) -> bool:
-    return len(row) == len(titles) or len(_trimmed(row)) <= len(titles) <= len(row)
+    return len(row) == len(titles) or len(trimmed(row)) <= len(titles) <= len(row)
 
 
 def _columns(titles: list[str]) -> dict[str, list[Column]]:

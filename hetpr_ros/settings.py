@@ -19,6 +19,9 @@ SPARSE_FRAMES = 20
 PLACE_SPACING = 5.0
 QUERY_SPACING = 10.0
 RIGHT_WITHIN = 7.5
+GRID_CELL = 0.1  # m, of an exported occupancy grid
+GRID_HEIGHTS = (0.25, 1.8)  # m above the ground, between which things are obstacles in it
+VIEW_PORT = 8080
 
 
 @dataclass(frozen=True)
@@ -130,6 +133,7 @@ class Settings(Group):
     deskew: bool = setting(True, "undo motion during a sweep, where points carry times")
     max_range: float = setting(100.0, "crop clouds to this range, m", 1, 1000)
     voxel: float = setting(0.2, "downsample clouds to this voxel size, m", 0.01, 5)
+    upkeep: bool = setting(True, "leave out of a map what moved, and what a further drive finds gone")
     level: str = setting(
         "auto",
         "find the ground and turn clouds upright; auto does, unless a published method runs unverified",

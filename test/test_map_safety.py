@@ -33,7 +33,7 @@ def test_a_further_drive_takes_the_maps_settings(path, legs, mapping):
 def test_two_appends_at_once_lose_no_drive(path, legs, mapping):
     with ThreadPoolExecutor(2) as pool:
         list(pool.map(lambda scans: extend_map(path, scans, mapping.truth, aligned=True), legs[1:]))
-    assert Map(path).drive_count == 3
+    assert len(Map(path).drives) == 3
     assert {scans[0].stamp_ns for scans in legs} <= set(Map(path).stamps_ns)
 
 
@@ -56,7 +56,7 @@ def test_several_drives_are_replaced_only_when_asked(path, legs, mapping):
     with pytest.raises(HetprError, match="2 drives"):
         build_map_from_cloud(legs[2][0].points(), path)
     assert path.read_bytes() == before
-    assert build_map(legs[2], mapping.truth, path, overwrite=True).drive_count == 1
+    assert len(build_map(legs[2], mapping.truth, path, overwrite=True).drives) == 1
 
 
 def test_a_drive_added_during_a_rebuild_is_not_lost(path, legs, mapping):
@@ -66,14 +66,14 @@ def test_a_drive_added_during_a_rebuild_is_not_lost(path, legs, mapping):
 
     with pytest.raises(HetprError, match="2 drives"):
         build_map(slowly(), mapping.truth, path)
-    assert Map(path).drive_count == 2
+    assert len(Map(path).drives) == 2
 
 
 def test_the_drives_of_an_earlier_format_are_protected_too(tmp_path, capsys):
     path = shutil.copy(DATA / "two_drives_format_2.hetpr", tmp_path / "site.hetpr")
     assert main(["build-map", str(tmp_path), "-o", str(path)]) == 1
     assert "holds 2 drives" in capsys.readouterr().err
-    assert [Map(DATA / f"format_{number}.hetpr").drive_count for number in (1, 2)] == [1, 1]
+    assert [len(Map(DATA / f"format_{number}.hetpr").drives) for number in (1, 2)] == [1, 1]
 
 
 def test_stored_settings_that_are_unknown_or_invalid_are_left_out(path):

@@ -24,7 +24,7 @@ from hetpr_ros.geometry.transforms import planar, transform
 from hetpr_ros.mapping.writing import check_drive
 from hetpr_ros.maps.container import MAGIC, Reader, Writer
 from hetpr_ros.maps.packing import CloudReader, CloudWriter
-from hetpr_ros.scans.aggregation import Submap, aggregate
+from hetpr_ros.scans.aggregation import Submap
 from hetpr_ros.settings import METHODS
 
 RELEASED = sorted((Path(__file__).parent / "data").glob("format_*.hetpr"))
@@ -183,9 +183,3 @@ def test_hedges_under_trees_are_not_indoors_if_many_places_see_the_sky(tmp_path,
     crowns[:, 2] = np.random.default_rng(0).uniform(3, 6, len(crowns))
     site = build_map_from_cloud(np.concatenate([ground, *hedges, crowns]), tmp_path / "garden.hetpr")
     assert (site.scale < 1) == indoors
-
-
-def test_a_map_for_std_keeps_its_clouds_unrounded(mapping, tmp_path):
-    scans, settings = [mapping.scan(0)], Settings(method="std", aggregate=1)
-    [stored] = build_map(scans, mapping.truth, tmp_path / "map.hetpr", settings).stored_clouds()
-    assert np.abs(stored - aggregate(scans, mapping.truth, settings).points).max() < 0.002

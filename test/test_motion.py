@@ -78,7 +78,7 @@ def test_frames_from_before_a_kidnapping_do_not_carry_the_pose(site, world):
 def test_a_bag_without_poses_makes_a_map_and_is_located_in_it(hetpr, revisit, read_rows, tmp_path):
     scans = [revisit.scan(frame) for frame in range(20, 70)]
     write_bag(tmp_path / "bag", scan_messages(scans, "/points"))
-    assert "drifts" in hetpr("build-map", tmp_path / "bag", "-o", tmp_path / "map").stderr
+    assert "self-check passed" in hetpr("build-map", tmp_path / "bag", "-o", tmp_path / "map").stdout
     assert Map(tmp_path / "map").along[-1] == pytest.approx(46, abs=4)
     done = hetpr("locate", tmp_path / "map", tmp_path / "bag", "--csv", tmp_path / "out.csv")
     assert "using the built-in odometry" in done.stderr

@@ -1,157 +1,152 @@
-"""Building a map from scans and their poses."""
+"""Building a map from scans, with poses that are right or with motion that drifts."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from ..errors import HetprError
 from ..geometry.trajectory import Trajectory
-from ..geometry.transforms import move, rigid
-from ..geometry.voxels import downsample
-from ..maps.map import BETWEEN_DRIVES, Map
+from ..maps.layout import Layout
+from ..maps.map import Map
+from ..methods import create_method
 from ..motion.body import without_body
-from ..scans.aggregation import aggregate, anchor_of, moved_points
+from ..motion.scan_odometry import NAME, Step, follow_scans
 from ..scans.scan import Scan
-from ..scans.windows import Spacing, Window, covered
+from ..scans.windows import covered
 from ..settings import PLACE_SPACING, Settings
 from ..support.kernels import Array
-from ..support.threads import Submit, pipeline
-from .writing import Draft, check_drive, fused_voxel, new_map
+from .closing import Closer
+from .combining import copy_map
+from .findings import Findings
+from .fusing import fusing
+from .writing import Draft, check_drive, new_map, refuse, scratch_draft
 
-PATCH_LENGTH = 40.0  # metres of path whose frames are fused into one patch
-PENDING_POINTS = 2_000_000
-FRAMES_AHEAD = 16  # enough to keep the other cores busy while a patch is fused and packed
+SWEEP_NS = 200_000_000  # no sweep is longer
+LONGEST_BLIND = 1.5  # m by which the built-in odometry may be off after a stretch where scans show no motion
 
 
 def build_map(
     scans: Iterable[Scan],
-    poses: Trajectory,
+    poses: Trajectory | None,
     path: str | Path,
     settings: Settings | None = None,
     spacing: float = PLACE_SPACING,
-    onto: Map | None = None,
     *,
+    drifting: bool = False,
     overwrite: bool = False,
+    keep_failed: bool = False,
 ) -> Map:
-    """Write a map with a place every `spacing` metres, and return it. `poses` are the sensor's.
+    """Write a map with a place every `spacing` metres, and return it.
 
-    The map starts with all that `onto` holds. A map of several drives is replaced only with `overwrite`.
+    `poses` are the sensor's, and are used as they are. If they are `drifting`, or None, the scans refine them
+    and loops are closed; then the scans are read twice. A map of several drives is replaced only with
+    `overwrite`, and a map that fails its self-check is written only with `keep_failed`.
     """
-    if isinstance(scans, Sized):
-        check_drive(poses, len(scans), spacing)
-    with growing_maps({Path(path): settings or Settings()}, poses, spacing, onto, overwrite) as add:
-        for scan in covered(scans, poses):
-            add(scan)
+    path, settings = Path(path), settings or Settings()
+    with new_map(path, settings, None, overwrite, keep_failed) as draft:
+        if poses and not drifting:
+            _fuse(draft, scans, poses, spacing)
+        else:
+            with drafted_drive(scans, poses, path, settings, spacing, True, keep_failed) as (
+                closer,
+                findings,
+            ):
+                copy_map(draft, closer.placed)
+                draft.findings = findings
     return Map(path)
 
 
 @contextmanager
-def growing_maps(
-    variants: Mapping[Path, Settings],
-    poses: Trajectory,
+def drafted_drive(
+    scans: Iterable[Scan],
+    poses: Trajectory | None,
+    path: Path,
+    settings: Settings,
     spacing: float,
-    onto: Map | None = None,
-    overwrite: bool = False,
-) -> Iterator[Callable[[Scan], None]]:
-    """Yield a function that adds a scan to several maps, which share the first one's fused surfaces."""
-    with ExitStack() as stack:
-        maps = [
-            _Places(stack.enter_context(new_map(*pair, onto, overwrite)), pair[1], spacing)
-            for pair in variants.items()
-        ]
-        patches = _Patches([places.draft for places in maps], maps[0].settings)
-        route: list[Array] = []
-        travelled, metres = {}, 0.0 if onto is None else onto.along[-1] + BETWEEN_DRIVES
-
-        def add(scan: Scan) -> None:
-            nonlocal metres
-            scan = without_body(scan, maps[0].settings)
-            position = poses.at(scan.stamp_ns)[:3, 3].copy()
-            metres += float(np.linalg.norm(position - route[-1])) if route else 0.0
-            route.append(position)
-            travelled[scan.stamp_ns] = metres
-            submit(
-                partial(_surfaces, scan, poses, position, maps[0].settings),
-                partial(patches.add, position, metres),
+    drifting: bool,
+    keep_failed: bool,
+) -> Iterator[tuple[Closer, Findings]]:
+    """Yield a drive as a passing map beside `path`, its loops closed if it drifts, and its findings."""
+    with scratch_draft(path, settings) as draft:
+        if poses and not drifting:
+            _fuse(draft, scans, poses, spacing)
+        else:
+            scans = list(scans) if isinstance(scans, Iterator) else scans
+            steps = follow_scans(
+                (without_body(scan, settings) for scan in _usable(scans, poses)), poses, True
             )
-            for places in maps:
-                places.add(scan, poses, submit)
-
-        with pipeline(FRAMES_AHEAD) as submit:
-            yield add
-        patches.flush()
-        for places in maps:
-            if not places.stamps or not patches.points:
-                raise HetprError(
-                    "the scans hold no full window of valid points; check the topic and --aggregate"
-                )
-            along = np.array([travelled[stamp] for stamp in places.stamps])
-            places.draft.close(np.array(places.stamps), poses.at(places.stamps), along, np.array(route))
+            draft.findings = Findings() if poses else _blind_stretches(steps)
+            refuse(draft.findings, keep_failed)
+            _fuse(draft, scans, _refined(steps, poses), spacing)
+            assert draft.layout
+            draft.layout = replace(draft.layout, doubts=_doubts(draft.layout, steps))
+        refuse(draft.findings, keep_failed)
+        closes = drifting or not poses
+        closer = Closer(draft.finish(path, create_method(Settings()) if closes else None))
+        if closes:
+            closer.close_loops(poses)
+        yield closer, draft.findings
 
 
-class _Places:
-    """Stores the window at each place."""
-
-    def __init__(self, draft: Draft, settings: Settings, spacing: float) -> None:
-        self.draft, self.settings = draft, settings
-        self.stamps: list[int] = []
-        self._window, self._picker = Window(settings), Spacing(spacing)
-
-    def add(self, scan: Scan, poses: Trajectory, submit: Submit) -> None:
-        settings, frames = self.settings, self._window.push(scan)
-        self.draft.header.update(aggregate=self._window.size, livox=scan.livox, counted=settings.counted)
-        # The start of the drive gets places too, from the few frames that there are by then.
-        if frames and (self._window.full or settings.anchor == "newest"):
-            stamp_ns = anchor_of(frames, settings).stamp_ns
-            if self._picker.due(poses.at(stamp_ns)[:3, 3]):
-                clouds = self.draft.clouds
-                submit(lambda: clouds.pack(aggregate(frames, poses, settings).points), clouds.store)
-                self.stamps.append(stamp_ns)
+@contextmanager
+def growing_maps(
+    variants: Mapping[Path, Settings], poses: Trajectory, spacing: float
+) -> Iterator[Callable[[Scan], None]]:
+    """Yield a function that adds a scan to several maps. A failed self-check is only a warning."""
+    with ExitStack() as stack:
+        drafts = [stack.enter_context(new_map(*pair, keep_failed=True)) for pair in variants.items()]
+        yield stack.enter_context(fusing(drafts, poses, spacing))
 
 
-def _surfaces(scan: Scan, poses: Trajectory, position: Array, settings: Settings) -> Array:
-    """Return a frame's voxels along the map's axes, each counted as one hit."""
-    points = moved_points(scan, poses, rigid(np.eye(3), -position), settings.deskew)
-    points = downsample(points, settings.voxel, settings.max_range)
-    points[:, 3] = 1
-    return points
+def _fuse(draft: Draft, scans: Iterable[Scan], poses: Trajectory, spacing: float) -> None:
+    if isinstance(scans, Sized):
+        check_drive(poses, len(scans), spacing)
+    with fusing([draft], poses, spacing) as add:
+        for scan in covered(scans, poses):
+            add(scan)
 
 
-class _Patches:
-    """Fuses every frame of the drive, one stretch at a time."""
+def _usable(scans: Iterable[Scan], odometry: Trajectory | None) -> Iterator[Scan]:
+    return covered(scans, odometry) if odometry else covered(scans)
 
-    def __init__(self, drafts: list[Draft], settings: Settings) -> None:
-        self.points = 0
-        self._drafts, self._settings = drafts, settings
-        self._parts: list[Array] = []
-        self._pending = 0
-        self._origin = np.zeros(3)
-        self._first = self._along = 0.0
 
-    def add(self, position: Array, along: float, points: Array) -> None:
-        """Fuse a frame's surfaces, which are relative to its position, `along` metres into the drive."""
-        if along - self._first > PATCH_LENGTH:
-            self.flush()
-        self._along = along
-        if not self._parts:
-            self._origin, self._first = position, along
-        move(rigid(np.eye(3), position - self._origin), points)
-        self._parts.append(points)
-        self._pending += len(points)
-        if self._pending > PENDING_POINTS:
-            self._fuse()
+def _refined(steps: list[Step], odometry: Trajectory | None) -> Trajectory:
+    """Return the odometry, moved by what the nearest scans say of it, so that it keeps its quick motions."""
+    stamps, poses, _ = map(np.array, zip(*steps, strict=True))
+    if odometry is None:
+        return Trajectory.from_matrices(stamps, poses, NAME)
+    between = odometry.stamps_ns[
+        (stamps[0] - SWEEP_NS < odometry.stamps_ns) & (odometry.stamps_ns < stamps[-1] + SWEEP_NS)
+    ]
+    nearest = np.searchsorted(stamps[:-1] + np.diff(stamps) // 2, between)
+    shifts = poses @ np.linalg.inv(odometry.at(stamps))
+    filled = np.concatenate([poses, shifts[nearest] @ odometry.at(between)])
+    return Trajectory.from_matrices(np.append(stamps, between), filled, odometry.name)
 
-    def flush(self) -> None:
-        if self._parts:
-            self._fuse()
-            points = self._parts.pop()
-            for draft in self._drafts:
-                draft.add_patch(self._origin, points, self._first, self._along)
-            self.points += len(points)
 
-    def _fuse(self) -> None:
-        self._parts = [downsample(np.concatenate(self._parts), fused_voxel(self._settings), total=True)]
-        self._pending = 0
+def _doubts(layout: Layout, steps: list[Step]) -> Array:
+    """Return the drift that the scans could not rule out, patch by patch."""
+    stamps, _, each = map(np.array, zip(*steps, strict=True))
+    rows = np.searchsorted(np.maximum.accumulate(layout.frames.stamps_ns), stamps).clip(
+        0, len(layout.frames) - 1
+    )
+    doubts = np.zeros_like(layout.doubts)
+    np.add.at(doubts, layout.patch_at(layout.frames.along[rows]), each)
+    return doubts
+
+
+def _blind_stretches(steps: list[Step]) -> Findings:
+    """Find fault with a drive whose scans, for a while, could not tell how far it went."""
+    metres, since_ns = 0.0, steps[0].stamp_ns
+    for step in steps:
+        metres, since_ns = (metres + step.doubt[0], since_ns) if step.doubt[0] else (0.0, step.stamp_ns)
+        if metres > LONGEST_BLIND:
+            seconds = (since_ns - steps[0].stamp_ns) / 1e9
+            return Findings(
+                fault=f"from {seconds:.1f} s into the drive the scans do not show how the LiDAR moves, "
+                f"as in a bare corridor or a tunnel, so {NAME} cannot follow it; "
+                "give the robot's own with --odometry"
+            )
+    return Findings()

@@ -1,85 +1,92 @@
-"""Adding a further drive to a map."""
+"""Adding a further drive, or another map, to a map."""
 
-import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from contextlib import ExitStack
 from pathlib import Path
-
-import numpy as np
 
 from ..errors import HetprError
 from ..geometry.trajectory import Trajectory
-from ..geometry.transforms import inverse, nearest_rigid, separation
 from ..maps.map import Map
-from ..recognizer import Recognizer
 from ..scans.scan import Scan
-from ..settings import PLACE_SPACING, QUERY_SPACING, Settings
+from ..settings import PLACE_SPACING, Settings
 from ..support.files import sole_writer
-from ..support.kernels import Array
-from .from_drive import build_map
-
-log = logging.getLogger(__name__)
-
-LEAST_FIXES = 3
-# Two fixes agree if the drive's poses lead from one to the other within this, plus a share of the way.
-AGREED_METRES = 1.0
-AGREED_DEGREES = 3.0
-DRIFT = 0.03
-SAME_FRAME_METRES = 0.5
-SAME_FRAME_DEGREES = 1.0
+from .closing import Closer
+from .combining import combine
+from .from_drive import drafted_drive
+from .revisits import Placed
+from .writing import new_map, same_file
 
 
 def extend_map(
     path: str | Path,
     scans: Iterable[Scan],
-    poses: Trajectory,
+    poses: Trajectory | None,
     settings: Settings | None = None,
     spacing: float = PLACE_SPACING,
     aligned: bool = False,
+    *,
+    drifting: bool = False,
+    keep_failed: bool = False,
 ) -> Map:
-    """Add a drive to a map, and return the map. `scans` are read twice unless the poses are `aligned`.
+    """Add a drive to a map, whose frame does not move, and return the map.
 
-    The map's own settings apply unless others are given.
+    The drive is located in the map first, unless its poses are `aligned`. The map's own settings apply unless
+    others are given. `poses`, `drifting` and `keep_failed` are as for `build_map`.
     """
-    with sole_writer(Path(path)):
-        lidar_map = Map(path)
-        settings = settings or lidar_map.settings
-        if not lidar_map.header["aggregate"]:
-            raise HetprError(
-                f"{path} was made from one cloud; build it again from all the clouds in one folder"
-            )
-        if lidar_map.header["counted"] != settings.counted:
-            raise HetprError(f"{path} was built for {lidar_map.settings.method}; give that --method")
-        if not aligned:
-            poses = _in_map(Recognizer(lidar_map, replace(settings, verify=True)), scans, poses)
-        return build_map(scans, poses, path, settings, spacing, lidar_map)
-
-
-def _in_map(recognizer: Recognizer, scans: Iterable[Scan], poses: Trajectory) -> Trajectory:
-    """Return a drive's poses in the map's frame, pinned to every spot at which the drive is recognised."""
-    answers = recognizer.replay(scans, poses, QUERY_SPACING * recognizer.map.scale / 2)
-    found = {a.stamp_ns: a.pose for a in answers if a.accepted and a.pose is not None}
-    stamps, fixes = np.array(list(found), np.int64), np.array(list(found.values())).reshape(-1, 4, 4)
-    own = poses.at(stamps) if found else fixes
-    shifts = np.array([fix @ inverse(pose) for fix, pose in zip(fixes, own, strict=True)]).reshape(-1, 4, 4)
-    agreed = [_agree(shifts[i] @ own[i + 1], fixes[i + 1], fixes[i]) for i in range(len(fixes) - 1)]
-    kept = np.flatnonzero(np.convolve(agreed or [False], [1, 1]))  # those that a neighbour bears out
-    if len(kept) < LEAST_FIXES:
+    path, drifting = Path(path), drifting or poses is None
+    if aligned and drifting:
         raise HetprError(
-            f"the drive is recognised at {len(kept)} spots of the map, too few to align it; record one that "
-            "overlaps the map by 30 m or more, or add --aligned if its poses are in the map's frame already"
+            "motion that drifts cannot be in the map's frame; leave out --aligned, or give --poses"
         )
-    offsets = np.percentile([separation(own[i], fixes[i]) for i in kept], 90, axis=0)
-    if offsets[0] < SAME_FRAME_METRES and offsets[1] < SAME_FRAME_DEGREES:
-        log.info("the drive's poses are in the map's frame already")
-        return poses
-    log.info("aligned the drive with the map at %d spots", len(kept))
-    rank = np.interp(poses.stamps_ns - stamps[0], stamps[kept] - stamps[0], np.arange(len(kept)))
-    before, after = (shifts[kept[pick(rank).astype(int)]] for pick in (np.floor, np.ceil))
-    blend = nearest_rigid((before + (rank % 1)[:, None, None] * (after - before)) @ poses.at(poses.stamps_ns))
-    return Trajectory.from_matrices(poses.stamps_ns, blend, poses.name, poses.frames)
+    with sole_writer(path):
+        old = _of_drives(path)
+        settings = settings or old.settings
+        if old.header["counted"] != settings.counted:
+            raise HetprError(f"{path} was built for {old.settings.method}; give that --method")
+        with (
+            new_map(path, settings, old, keep_failed=keep_failed) as draft,
+            drafted_drive(scans, poses, path, settings, spacing, drifting, keep_failed) as (closer, findings),
+        ):
+            if not aligned:
+                closer.join(old, exact=not drifting)
+            draft.findings = findings
+            combine(draft, Placed(old, old.layout), closer.placed, spacing)
+    return Map(path)
 
 
-def _agree(predicted: Array, fix: Array, previous: Array) -> bool:
-    metres, degrees = separation(predicted, fix)
-    return metres < AGREED_METRES + DRIFT * separation(previous, fix)[0] and degrees < AGREED_DEGREES
+def merge_maps(
+    first: str | Path,
+    second: str | Path,
+    path: str | Path,
+    aligned: bool = False,
+    *,
+    overwrite: bool = False,
+    keep_failed: bool = False,
+) -> Map:
+    """Write a map that holds two others, in the frame and with the settings of the first, and return it.
+
+    The second is taken to be the newer: what its rays passed through is removed from the first.
+    """
+    first, second, path = Path(first), Path(second), Path(path)
+    with ExitStack() as held:
+        if same_file(first, path):
+            held.enter_context(sole_writer(path))
+        old, new = _of_drives(first), _of_drives(second)
+        if old.header["counted"] != new.header["counted"]:
+            raise HetprError(
+                f"only one of {first} and {second} was built for std; build both with one --method"
+            )
+        with new_map(path, old.settings, old, overwrite or same_file(second, path), keep_failed) as draft:
+            closer = Closer(new)
+            if not aligned:
+                closer.join(old, exact=True)
+            draft.findings.fault = new.drives[-1].get("fault", "")
+            combine(draft, Placed(old, old.layout), closer.placed, PLACE_SPACING)
+    return Map(path)
+
+
+def _of_drives(path: Path) -> Map:
+    lidar_map = Map(path)
+    if not lidar_map.header["aggregate"]:
+        raise HetprError(f"{path} was made from one cloud; build it again from all the clouds in one folder")
+    return lidar_map

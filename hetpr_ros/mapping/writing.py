@@ -1,25 +1,33 @@
 """What every builder does to put a map on disk."""
 
+import logging
+import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from ..errors import HetprError
 from ..geometry.trajectory import Trajectory
+from ..geometry.transforms import rigid
 from ..maps.container import Reader, Writer, is_map
 from ..maps.indexes import write_index
-from ..maps.map import Map
-from ..maps.packing import CloudWriter
+from ..maps.layout import Layout, Poses
+from ..maps.map import FUSED_VOXEL, Map
+from ..maps.packing import CloudWriter, Packed
 from ..methods import create_method
+from ..methods.base import Method
 from ..settings import LEARNED, Settings
 from ..support.files import atomic_write, sole_writer
 from ..support.kernels import Array
-from ..support.progress import progress
+from .findings import Findings
+from .map_check import check_map
 from .survey import find_scale, find_up
+
+log = logging.getLogger(__name__)
 
 STORED_STEP = 0.1  # of a voxel, to which stored points are rounded
 MOST_PLACES = 500_000
@@ -55,79 +63,148 @@ def check_replaceable(path: Path, onto: Map | None = None, overwrite: bool = Fal
         old = Map(path)
     except HetprError:  # there is none, or it is damaged
         return
-    if onto is not None and onto.header["id"] != old.header["id"]:
-        raise HetprError(f"{path} was replaced while this drive was being added; add it again")
-    if onto is None and not overwrite and old.drive_count > 1:
+    if onto is not None and same_file(onto.path, path):
+        if onto.header["id"] != old.header["id"]:
+            raise HetprError(f"{path} was replaced while this drive was being added; add it again")
+    elif not overwrite and len(old.drives) > 1:
         raise HetprError(
-            f"{path} holds {old.drive_count} drives, which would be lost; add --append to keep them, "
+            f"{path} holds {len(old.drives)} drives, which would be lost; add --append to keep them, "
             "or --overwrite (in Python, overwrite=True) to replace them"
         )
 
 
 def fused_voxel(settings: Settings) -> float:
-    """Return the voxel size of fused surfaces: coarser than a single cloud's, as they have no gaps."""
-    return 1.5 * settings.voxel
+    return FUSED_VOXEL * settings.voxel
 
 
 class Draft:
-    """A map being written."""
+    """A map being written. Its clouds and images go straight to the file, and its `layout` follows them."""
 
-    def __init__(self, writer: Writer, settings: Settings, onto: Map | None) -> None:
-        step = STORED_STEP * settings.voxel
-        self.header: dict[str, Any] = {}
-        self.clouds = CloudWriter(writer, "places", 0.0 if settings.needs.unrounded else step)
-        self._writer, self._onto = writer, onto
-        self._patches = CloudWriter(writer, "patches", step)
-        self._bounds: list[list[float]] = []
-        if onto is not None:
-            for cloud in progress(onto.stored_clouds(), "copying the map", len(onto)):
-                self.clouds.append(cloud)
-            for patch in onto.patches():
-                self.add_patch(*patch)
+    def __init__(self, file: IO[bytes], settings: Settings) -> None:
+        self.settings, self.writer, self._file = settings, Writer(file), file
+        self.header: dict[str, Any] = {"id": uuid.uuid4().hex, "settings": settings.flat(), "drives": []}
+        self.clouds = CloudWriter(self.writer, "places", STORED_STEP * settings.voxel)
+        self.layout: Layout | None = None
+        self.findings = Findings()  # of the newest drive
+        self.since = 0.0  # the metre of path at which that starts
+        self._patches = CloudWriter(self.writer, "patches", STORED_STEP * settings.voxel)
+        self._radii: list[float] = []
+        self._patch_poses: list[Array] = []
+        self._spans: list[tuple[float, float]] = []
 
     def add_patch(self, origin: Array, points: Array, first: float = 0.0, last: float = 0.0) -> None:
         """Store fused points, relative to `origin`, that were seen between two distances along the path."""
-        self._patches.append(points)
-        self._bounds.append([*origin, np.linalg.norm(points[:, :3], axis=1).max(initial=0), first, last])
+        self.store_patch(*self.packed_patch(points), rigid(np.eye(3), origin), first, last)
+
+    def packed_patch(self, points: Array) -> tuple[Packed, float]:
+        """Do the slow part of adding a patch, which any thread may. Return the block and its radius."""
+        squares = np.einsum("ij,ij->i", points[:, :3], points[:, :3])
+        return self._patches.pack(points), float(np.sqrt(squares.max(initial=0)))
+
+    def store_patch(self, packed: Packed, radius: float, pose: Array, first: float, last: float) -> None:
+        self._patches.store(packed)
+        self._radii.append(radius)
+        self._patch_poses.append(pose)
+        self._spans.append((first, last))
+
+    def copy_patch(self, source: Map, patch: int, points: Array | None = None) -> None:
+        """Store another map's patch as it is, or with other points."""
+        packed = source.patch_points.packed(patch) if points is None else None
+        if packed:
+            block = packed, source.patch_radii[patch]
+        else:
+            block = self.packed_patch(source.patch_points[patch] if points is None else points)
+        self.store_patch(*block, source.layout.patch_poses[patch], *source.layout.spans[patch])
+
+    def add_image(self, packed: Array) -> None:
+        self.writer.append("ranges/packed", packed)
+
+    def add_drive(self, scans: int, findings: Findings) -> None:
+        self.header["drives"].append({"scans": scans})
+        self.findings |= findings
+
+    def layout_of(self, places: Poses, frames: Poses, ranged: Array) -> Layout:
+        """Return the layout of the patches as they were stored."""
+        spans = np.array(self._spans)
+        return Layout(places, frames, ranged, np.array(self._patch_poses), spans, 0 * spans, np.empty((0, 2)))
 
     def close(self, stamps_ns: Array, poses: Array, along: Array, route: Array) -> None:
-        """Store the places, and the position of every frame."""
-        if (old := self._onto) is not None:
-            pairs = (old.stamps_ns, stamps_ns), (old.poses, poses), (old.along, along), (old.route, route)
-            stamps_ns, poses, along, route = map(np.concatenate, pairs)
-            self.header |= {name: old.header[name] for name in ("aggregate", "livox", "up")}
-        check_size(len(poses), np.ptp(route, axis=0).max())
+        """Lay out a map that has no scans: its places, and the positions that it covers."""
+        places = Poses(stamps_ns, poses, along)
+        self.layout = Layout.bare(places, route, np.array(self._patch_poses), np.array(self._spans))
+
+    def finish(self, path: Path, method: Method | None) -> Map:
+        """Survey the map and describe it for a method. It is whole once its header is written again."""
+        assert self.layout
+        check_size(len(self.layout.places), np.ptp(self.layout.frames.positions, axis=0).max())
         self.clouds.close()
         self._patches.close()
-        self._writer.append("patches/bounds", np.array(self._bounds, "<f8"))
-        self._writer.append("places/stamps", stamps_ns.astype("<i8"))
-        for name, array in (("poses", poses), ("along", along), ("route", route)):
-            self._writer.append(f"places/{name}", array.astype("<f8"))
+        self.layout.write(self.writer, np.array(self._radii))
+        lidar_map = self._opened(path, {})
+        if "up" not in self.header:
+            self.header["up"] = lidar_map.header["up"] = find_up(lidar_map, self.settings).tolist()
+        lidar_map.header["scale"] = find_scale(lidar_map, self.settings)
+        if method:
+            write_index(self.writer, lidar_map, method)
+        return self._opened(path, lidar_map.header)
+
+    def _opened(self, path: Path, more: dict[str, Any]) -> Map:
+        self.writer.finish(self.header)
+        lidar_map = Map(path, Reader(self._file, str(path)))
+        lidar_map.header.update(more)
+        return lidar_map
+
+
+@contextmanager
+def scratch_draft(path: Path, settings: Settings) -> Iterator[Draft]:
+    """Yield a draft in a nameless file beside `path`, for a drive whose place in the map is not known yet."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryFile(dir=path.parent) as file:
+        yield Draft(file, settings)
 
 
 @contextmanager
 def new_map(
-    path: Path, settings: Settings, onto: Map | None = None, overwrite: bool = False
+    path: Path,
+    settings: Settings,
+    onto: Map | None = None,
+    overwrite: bool = False,
+    keep_failed: bool = False,
 ) -> Iterator[Draft]:
-    """Yield a draft to fill; then survey it, describe it for the chosen method, and put it at `path`."""
+    """Yield a draft to fill; then survey it, describe it, check it, and put it at `path`.
+
+    `onto` is the map whose drives and weights it takes over.
+    """
     check_replaceable(path, onto, overwrite)
     method = create_method(settings)
     method.equip(onto.reader.series(f"{method.name}/") if onto else {})  # fail now, if weights are lacking
     with ExitStack() as held, atomic_write(path) as file:
-        writer = Writer(file)
-        draft = Draft(writer, settings, onto)
+        draft = Draft(file, settings)
         yield draft
-        header = {"id": uuid.uuid4().hex, "settings": settings.flat(), **draft.header}
-        writer.finish(header)
-        lidar_map = Map(path, Reader(file, str(path)))
-        if "up" not in lidar_map.header:
-            lidar_map.header["up"] = find_up(lidar_map, settings).tolist()
-        lidar_map.header["scale"] = find_scale(lidar_map, settings)
-        write_index(writer, lidar_map, method)
-        if onto is not None and method.name != LEARNED:  # the map may hold the only copy of its weights
+        refuse(draft.findings, keep_failed)
+        if onto is not None and settings.method != LEARNED:  # the map may hold the only copy of its weights
             for name, series in onto.reader.series(f"{LEARNED}/").items():
-                writer.append(f"{LEARNED}/{name}", series[0])
-        writer.finish(lidar_map.header)
-        if onto is None:  # whoever extends a map has held it since reading it
+                draft.writer.append(f"{LEARNED}/{name}", series[0])
+        lidar_map = draft.finish(path, method)
+        if drives := lidar_map.header["drives"]:
+            findings = draft.findings | check_map(lidar_map, draft.since)
+            refuse(findings, keep_failed)
+            drives[-1] |= findings.figures | {"fault": findings.fault}
+            lidar_map.header["weak"] = draft.header.get("weak", []) + findings.weak
+            if findings.fault:
+                log.warning("kept a map that fails its self-check: %s", findings.fault)
+        draft.writer.finish(lidar_map.header)
+        if onto is None or not same_file(
+            onto.path, path
+        ):  # whoever extends a map has held it since reading it
             held.enter_context(sole_writer(path))
         check_replaceable(path, onto, overwrite)
+
+
+def refuse(findings: Findings, keep_failed: bool) -> None:
+    if findings.fault and not keep_failed:
+        raise HetprError(f"{findings.fault} (--keep-failed writes the map all the same)")
+
+
+def same_file(first: Path, second: Path) -> bool:
+    return first.resolve() == second.resolve()

@@ -17,7 +17,7 @@ from ..errors import HetprError
 from ..support.kernels import Array
 
 MAGIC = b"HETPRMAP"
-VERSION = 2
+VERSION = 3
 ALIGNMENT = 64
 _START = struct.Struct("<8sI")  # magic, format version
 _END = struct.Struct("<QI8s")  # the table's length and checksum, magic

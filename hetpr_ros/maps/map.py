@@ -1,9 +1,10 @@
 """An open map: places with their poses and clouds, and the fused surfaces around them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,11 +18,16 @@ from ..support.kernels import Array
 from ..support.progress import progress
 from ..support.threads import in_order
 from .container import Reader
+from .layout import NO_STAMP as NO_STAMP
+from .layout import Layout, read_patch_poses
 from .packing import CloudReader
+from .range_images import unpack_image
 
 STRETCH = 50.0  # metres of path, each way, whose frames make up a place's surroundings
+KEPT_PATCHES = 12  # that stay unpacked
+KEPT_CUBES = 256  # the same in a cloud's map, whose patches are small
+FUSED_VOXEL = 1.5  # voxels of a place's cloud: fused surfaces may be coarser, as they have no gaps
 BETWEEN_DRIVES = 3 * STRETCH  # counted as path, so that no place draws on another drive's patches
-NO_STAMP = -1
 # Where a map has no counts, each voxel is taken to be hit by this share of the frames that its cloud
 # stands for: more if the cloud is one frame than if it is merged from many.
 HITS_OF_A_FRAME = 0.7
@@ -53,8 +59,12 @@ class Map:
         self.along: Array = places["along"][0]  # metres of path before each place; all 0 in a cloud's map
         self.route: Array = places["route"][0]  # the position of every frame
         self._patch_bounds: Array = patches["bounds"][0]  # origin x, y, z, radius, first and last `along`
-        self._patches = CloudReader(reader, "patches")
-        self._clouds = CloudReader(reader, "places") if self.header["aggregate"] else None
+        self.patch_radii: Array = self._patch_bounds[:, 3]
+        self._patch_poses = read_patch_poses(reader)
+        self.patch_points = CloudReader(
+            reader, "patches", KEPT_PATCHES if self.header["aggregate"] else KEPT_CUBES
+        )
+        self.place_points = CloudReader(reader, "places") if self.header["aggregate"] else None
 
     def __len__(self) -> int:
         return len(self.poses)
@@ -69,7 +79,7 @@ class Map:
         """The size of the scene relative to a street, by which cells and tolerances shrink indoors."""
         return float(self.header["scale"])
 
-    @property
+    @cached_property
     def settings(self) -> Settings:
         """Those that it was built with, less any that this release does not know or allow."""
         settings, stored = Settings(), self.header["settings"]
@@ -79,8 +89,33 @@ class Map:
         return settings
 
     @property
-    def drive_count(self) -> int:
-        return 1 + int(np.isin(np.unique(self._patch_bounds[:, 4]), self.along + BETWEEN_DRIVES).sum())
+    def voxel(self) -> float:
+        """The size of the fused surfaces' voxels."""
+        return FUSED_VOXEL * float(self.header["settings"]["voxel"])
+
+    @property
+    def drives(self) -> list[dict[str, Any]]:
+        """Each drive's count of `scans`, and the figures of its self-check if it had one."""
+        if "drives" in self.header or not self.header["aggregate"]:
+            return list(self.header.get("drives", []))
+        # Formats 1 and 2 tell where a drive starts only by the metres that they add to the path there.
+        starts = self._patch_bounds[np.isin(self._patch_bounds[:, 4], self.along + BETWEEN_DRIVES), :3]
+        rows = [0]
+        for start in starts:
+            rows.append(rows[-1] + 1 + int((self.route[rows[-1] + 1 :] == start).all(axis=1).argmax()))
+        return [{"scans": int(count)} for count in np.diff([*rows, len(self.route)])]
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.read(self.reader)
+
+    @cached_property
+    def packed_images(self) -> Sequence[Array]:
+        return self.reader.series("ranges/").get("packed", [])
+
+    def range_image(self, number: int) -> Array:
+        """Return the image of the frame `layout.ranged[number]`."""
+        return unpack_image(self.packed_images[number])
 
     @cached_property
     def positions(self) -> Array:
@@ -101,13 +136,13 @@ class Map:
         A map made from one cloud gives what can be seen from the place.
         """
         stored, wanted = self.header["aggregate"], settings.frames()
-        if self._clouds is None:
+        if self.place_points is None:
             others, points = [place], visible(self.surroundings(place, self.poses[place], settings.max_range))
         else:
             extra = round(max(wanted - stored, 0) * len(self) / len(self.route))
             step = 1 if settings.anchor == "first" else -1
             others = [i for i in range(place, place + step * (extra + 1), step) if 0 <= i < len(self)]
-            points = self._clouds.read({i: inverse(self.poses[place]) @ self.poses[i] for i in others})
+            points = self.place_points.read({i: inverse(self.poses[place]) @ self.poses[i] for i in others})
         if settings.counted and not self.header["counted"]:
             points[:, 3] = max(wanted / len(others) * (HITS_OF_A_FRAME if stored == 1 else HITS_OF_MERGED), 1)
         return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
@@ -126,13 +161,14 @@ class Map:
         return in_order(lambda place: self.view(place, settings), places)
 
     def stored_clouds(self) -> Iterator[Array]:
-        if self._clouds:
-            yield from (self._clouds[place] for place in range(len(self)))
+        if self.place_points:
+            yield from (self.place_points[place] for place in range(len(self)))
 
     def patches(self) -> Iterator[tuple[Array, Array, float, float]]:
         """Yield each patch's origin, its points relative to that, and its first and last metre of path."""
         for i, bounds in enumerate(self._patch_bounds):
-            yield bounds[:3], self._patches[i], bounds[4], bounds[5]
+            points = self.patch_points.read({i: rigid(self._patch_poses[i, :3, :3])})
+            yield bounds[:3], points, bounds[4], bounds[5]
 
     def overview(self, most: int) -> Array:
         """Return x, y and z of at most so many points from all over the map."""
@@ -151,5 +187,5 @@ class Map:
         nearby = np.linalg.norm(origins - T_map_frame[:3, 3], axis=1) <= radii + reach
         nearby &= (first - STRETCH <= self.along[place]) & (self.along[place] <= last + STRETCH)
         T_frame_map = inverse(T_map_frame)
-        poses = {i: T_frame_map @ rigid(np.eye(3), origins[i]) for i in np.flatnonzero(nearby).tolist()}
-        return self._patches.read(poses, reach)
+        poses = {i: T_frame_map @ self._patch_poses[i] for i in np.flatnonzero(nearby).tolist()}
+        return self.patch_points.read(poses, reach)

@@ -45,16 +45,21 @@ class CloudWriter:
         self._writer.append(f"{self._name}/{'packed' if self._step else 'points'}", packed[0])
         self._steps.append(packed[1])
 
+    def copy(self, source: "CloudReader", index: int) -> None:
+        """Append a stored cloud, without unpacking it if it is stored in the same way."""
+        block = source.packed(index) if self._step else None
+        self.store(block or self.pack(source[index]))
+
     def close(self) -> None:
         self._writer.append(f"{self._name}/steps", np.array(self._steps, "<f8").reshape(-1, 4))
 
 
 class CloudReader:
-    def __init__(self, reader: Reader, name: str) -> None:
+    def __init__(self, reader: Reader, name: str, kept: int = _KEPT) -> None:
         series = reader.series(f"{name}/")
         self._steps, self._centre = series["steps"][0], _CENTRE * ("packed" in series)
 
-        @lru_cache(_KEPT)
+        @lru_cache(kept)
         def whole(index: int) -> Array:
             if "points" in series:
                 return series["points"][index]
@@ -64,7 +69,10 @@ class CloudReader:
             points.flags.writeable = False
             return points
 
-        self._whole = whole
+        self._whole, self._blocks = whole, series.get("packed")
+
+    def packed(self, index: int) -> Packed | None:
+        return (self._blocks[index], self._steps[index].tolist()) if self._blocks else None
 
     def read(self, poses: Mapping[int, Array], reach: float = np.inf) -> Array:
         """Return some clouds as one, each moved by its pose, without what then lies beyond `reach`."""

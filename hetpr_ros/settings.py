@@ -33,6 +33,7 @@ class Needs:
     counted_voxel: float = 0.0
     unrounded: bool = False  # whether a map must store its clouds more finely than usual
     levelled: bool = False  # even when it runs unverified
+    any_extent: bool = False  # whether a cloud may span more of the path than the map's places do
 
 
 class MethodSettings:
@@ -89,7 +90,7 @@ class BevSearchSettings(MethodSettings):
 
     @property
     def needs(self) -> Needs:
-        return Needs(levelled=True)
+        return Needs(levelled=True, any_extent=True)
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def test_a_room_pins_a_pose_and_a_corridor_leaves_one_way_free(seed):
 )
 def test_a_ray_ends_on_before_or_beyond_a_wall(point, end, crossing):
     surfels, pose = placed(np.concatenate([face(0, 5), face(2, -2)]))
-    ends, crossings = rays.trace(surfels, np.float32([[*point, 0]]), np.zeros((1, 4), np.float32), pose)
+    ends, crossings = rays.trace(surfels, np.float32([[*point, 0]]), np.zeros((1, 4), np.float32), pose, True)
     assert (ends[0], crossings[0]) == (end, pytest.approx(crossing, abs=0.01))
 
 
@@ -86,4 +86,4 @@ def test_rays_that_graze_a_ceiling_or_pass_through_leaves_cross_nothing():
     leaves = rng.uniform([5, -2, -2, 1], [7, 2, 0, 1], (1500, 4)).astype(np.float32)
     surfels, pose = placed(np.concatenate([ceiling, leaves]))
     points = np.concatenate([ceiling[::97], leaves[::9] * 2])
-    assert np.mean(rays.trace(surfels, points, 0 * points, pose)[1] > 0) < 0.02
+    assert np.mean(rays.trace(surfels, points, 0 * points, pose, True)[1] > 0) < 0.02

@@ -53,6 +53,12 @@ def separation(first: Array, second: Array) -> tuple[float, float]:
     )
 
 
+def change_between(first: Array, second: Array) -> Array:
+    """Return the shift, and the small rotation about the fixed axes, that lead from one pose to another."""
+    turn = second[:3, :3] @ first[:3, :3].T
+    return np.array([*(second[:3, 3] - first[:3, 3]), *(turn - turn.T)[[2, 0, 1], [1, 2, 0]] / 2])
+
+
 @kernel
 def same_pose(first: Array, second: Array, metres: float) -> bool:
     """Return whether two poses are one answer rather than rivals."""

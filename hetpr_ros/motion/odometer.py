@@ -21,6 +21,7 @@ class Motion:
     step: Array | None  # this scan's pose in the frame of the one before, if that is known
     supplied: bool  # whether the poses are the robot's own
     problem: str = ""  # why the robot's own were not used
+    leap: Array | None = None  # their step, if it seemed too abrupt to be true; the scans may yet bear it out
 
     @property
     def source(self) -> str:
@@ -40,6 +41,9 @@ class Odometer:
         self._recent.append(scan)
         stamps = scan.stamp_ns if before is None else before, scan.stamp_ns
         problem = fault_of(supplied, *stamps) if supplied else ""
+        leap = None
+        if supplied and problem and before is not None and supplied.covering(list(stamps)).all():
+            leap = inverse(supplied.at(before)) @ supplied.at(scan.stamp_ns)
         if supplied and not problem:
             self._builtin, poses = None, supplied
         else:
@@ -47,10 +51,10 @@ class Odometer:
             for frame in self._recent:
                 self._builtin.add(frame)
             if not (own := self._builtin.trajectory()) or fault_of(own, *stamps):
-                return Motion(None, None, False, problem)
+                return Motion(None, None, False, problem, leap)
             poses = own
         step = None if before is None else inverse(poses.at(before)) @ poses.at(scan.stamp_ns)
-        return Motion(poses, step, poses is supplied, problem)
+        return Motion(poses, step, poses is supplied, problem, leap)
 
 
 def fault_of(poses: Trajectory, first_ns: int, last_ns: int) -> str:

@@ -97,10 +97,12 @@ class Window:
         self._frames: deque[Scan] = deque()
         self._sparse: bool | None = None
         self.size = 1
+        self.fault = ""  # how the newest frame broke the stream
 
     def push(self, scan: Scan) -> tuple[Scan, ...]:
         """Add a frame and return the window, or nothing if the frame is out of order and left out."""
-        if (fault := self._continuity.follow(scan)) == LATE:
+        self.fault = fault = self._continuity.follow(scan)
+        if fault == LATE:
             return ()
         if self._sparse is None and self._frames and not (fault or self._settings.aggregate or scan.livox):
             self._sparse = fills_in(self._frames[-1], scan)

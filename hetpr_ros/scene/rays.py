@@ -25,23 +25,30 @@ CLEARANCE = 0.5  # m that a return must lie behind a disc
 LOOK_BEHIND = 25.0  # m
 
 
+def ray_ends(surfels: Surfels, points: Array, pose: Array) -> Array:
+    """Return how each ray from the sensor ends."""
+    return trace(surfels, points, np.zeros_like(points), pose, False)[0]
+
+
 @kernel
-def trace(surfels: Surfels, points: Array, origins: Array, pose: Array) -> tuple[Array, Array]:
-    """Return how each ray ends, and the share of its length at which it crossed a surface, or else 0."""
+def trace(surfels: Surfels, points: Array, origins: Array, pose: Array, whole: bool) -> tuple[Array, Array]:
+    """Return how each ray ends and, if it is followed `whole`, after what share of its length it crossed a
+    surface, or else 0.
+    """
     ends, crossings = np.empty(len(points), np.uint8), np.zeros(len(points), np.float32)
     for i in range(len(points)):
         a, b, c = turned(pose, origins[i, 0], origins[i, 1], origins[i, 2])
         x, y, z = turned(pose, points[i, 0], points[i, 1], points[i, 2])
         length = max(np.sqrt((x - a) ** 2 + (y - b) ** 2 + (z - c) ** 2), 1e-6)
-        origin, way = (
-            (a + pose[0, 3], b + pose[1, 3], c + pose[2, 3]),
-            ((x - a) / length, (y - b) / length, (z - c) / length),
-        )
-        clear = length - CLEARANCE - 3 * SPREAD * length
-        crossings[i] = _first_surface(surfels, origin, way, 2 * surfels.voxel, clear, True) / length
+        origin = a + pose[0, 3], b + pose[1, 3], c + pose[2, 3]
+        way = (x - a) / length, (y - b) / length, (z - c) / length
         ends[i] = _end(surfels, (x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]), SPREAD * length)
-        if ends[i] == UNKNOWN and _first_surface(surfels, origin, way, length, length + LOOK_BEHIND, False):
-            ends[i] = SHORT
+        for behind in (True, False):
+            if ends[i] == UNKNOWN if behind else whole:
+                first = length if behind else 2 * surfels.voxel
+                last = length + LOOK_BEHIND if behind else length - CLEARANCE - 3 * SPREAD * length
+                met = _first_surface(surfels, origin, way, first, last, not behind)
+                ends[i], crossings[i] = SHORT if behind and met else ends[i], 0 if behind else met / length
     return ends, crossings
 
 

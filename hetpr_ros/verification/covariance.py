@@ -10,7 +10,12 @@ MAP_ERROR = np.repeat([0.01, np.radians(0.03)], 3)  # m and radians
 UNCONSTRAINED = 30.0  # m; the deviation along a direction that no surface fixes
 
 
+def in_map(axes: Array, T_map_local: Array) -> Array:
+    """Return changes of pose, given as columns, about the map's axes."""
+    return (T_map_local[:3, :3] @ axes.reshape(2, 3, -1)).reshape(6, -1)
+
+
 def covariance_of(axes: Array, information: Array, T_map_local: Array) -> Array:
     """Turn a fit's constraints into the covariance of position and then rotation, about the map's axes."""
-    axes = np.kron(np.eye(2), T_map_local[:3, :3]) @ axes
+    axes = in_map(axes, T_map_local)
     return axes / (information / CORRELATION + UNCONSTRAINED**-2) @ axes.T + np.diag(MAP_ERROR**2)

@@ -17,17 +17,27 @@ MOVABLE = 2.0  # m above the ground, below which things come and go
 class Weights(NamedTuple):
     """What each finding counts against a pose, in short rays. `benchmarks/verification.py` fits them."""
 
-    loose: float = 0.3  # a loose ray counts this much against the pose, and as much for it
+    loose: float = 0.08
     unknown: float = 0.015
-    crossed: float = 0.4  # by a ray that still ends on the map, as through a hedge or a window
-    astray: float = 1.8  # by one that does not
-    movable: float = 1.0  # a whole patch of rays, for each low patch that has changed
-    doubt: float = 12.0  # patches that are taken to contradict any pose, so that a few prove nothing
-    unmapped: float = 0.09  # an unknown ray, when the pose is weighed against being off the map
-    off_map: float = -1.0  # the log odds that a query reaches somewhere, though it is off the map
+    crossed: float = 0.85  # by a ray that still ends on the map, as through a hedge or a window
+    astray: float = 2.0  # by one that does not
+    movable: float = 1.15  # a whole patch of rays, for each low patch that has changed
+    doubt: float = (
+        13.0  # patches that are taken to contradict any pose, so that a few parked cars prove nothing
+    )
+    # Where one pose explains nearly all that it sees, a rival is also judged by what it fails to explain.
+    unexplained_loose: float = 0.6
+    unexplained_movable: float = 0.2
+    changed_movable: float = 3.8  # how much such a pose's own low short rays take away from that
+    least_doubt: float = 5.5  # patches
+    # Against being off the map:
+    unmapped: float = 0.08  # an unknown ray
+    off_map: float = -0.7  # the log odds that a query reaches somewhere all the same
 
 
 WEIGHTS = Weights()
+LOOSE_SUPPORT = 0.3  # of a hit
+REFUTED = 1.5  # times as many contradictions, which a rival must have before its unknown rays count
 
 
 class Evidence(NamedTuple):
@@ -36,6 +46,7 @@ class Evidence(NamedTuple):
     hit: int
     loose: int
     short: int
+    short_low: int  # of those, the ones that may be on something movable
     unknown: int
     crossed: int  # cells of the map's surfaces
     astray: int
@@ -52,27 +63,44 @@ class Evidence(NamedTuple):
         return (self.hit + self.loose) / self.rays
 
     def odds(self, w: Weights = WEIGHTS) -> float:
-        """Return the log odds by which poses are compared with one another."""
-        return np.log((self.hit + w.loose * self.loose + 1) / self._against(w))
+        """Return the log odds of what bears the pose out against what contradicts it."""
+        return np.log((self.hit + LOOSE_SUPPORT * self.loose + 1) / self._against(w, w.doubt))
 
     def odds_of_being_mapped(self, w: Weights = WEIGHTS) -> float:
         """Return the lead in log odds over being somewhere that the map does not hold."""
-        return np.log((self.hit + 1) / (self._against(w) + w.unmapped * self.unknown)) - w.off_map
+        against = self._against(w, w.least_doubt) + w.unmapped * self.unknown
+        return np.log((self.hit + 1) / against) - w.off_map
 
-    def _against(self, w: Weights) -> float:
+    def lead_over(self, rival: "Evidence", w: Weights = WEIGHTS) -> float:
+        """Return the lead in log odds over another pose of the same rays.
+
+        A rival that only the map's gaps count against may be right, as on the far side of a symmetric hall.
+        """
+        refuted = rival.short + rival.astray > REFUTED * (self.short + self.astray)
+        gained = np.maximum(rival._unexplained(w) - self._unexplained(w), 0) * refuted
+        own = self.short + (w.changed_movable - 1) * self.short_low + self.astray
+        own += w.loose / 2 * self.loose + w.unknown * self.unknown + w.least_doubt * self.rays / self.patches
+        lead = self.odds(w) - rival.odds(w)
+        return np.where(gained > 0, np.maximum(lead, np.log1p(gained / own)), lead)
+
+    def _against(self, w: Weights, doubt: float) -> float:
         rays = self.short + w.loose * self.loose + w.unknown * self.unknown
-        patches = (w.movable * self.movable + w.doubt) * self.rays / self.patches
+        patches = (w.movable * self.movable + doubt) * self.rays / self.patches
         return rays + w.crossed * self.crossed + w.astray * self.astray + patches
+
+    def _unexplained(self, w: Weights) -> float:
+        short = self.short - (1 - w.unexplained_movable) * self.short_low
+        return short + self.unknown + w.unexplained_loose * self.loose
 
 
 def weigh(surfels: Surfels, sample: Sample, pose: Array) -> tuple[Evidence, Array]:
     """Return the evidence at a pose in the surfels' frame, and how each ray ends."""
-    ends, crossings = trace(surfels, sample.points, sample.origins, pose)
+    ends, crossings = trace(surfels, sample.points, sample.origins, pose, True)
     rows = np.flatnonzero(crossings)
     shares, origins, astray = crossings[rows], sample.origins[rows], ends[rows] >= SHORT
     blockers = origins + (sample.points[rows] - origins) * shares[:, None]
     low = sample.height + (sample.heights[rows] - sample.height) * shares < MOVABLE
-    changed = np.concatenate([sample.points[(ends == SHORT) & (sample.heights < MOVABLE)], blockers[low]])
+    short_low = sample.points[(ends == SHORT) & (sample.heights < MOVABLE)]
     counts = np.bincount(ends, minlength=UNKNOWN + 1)
     counts[UNKNOWN] = np.count_nonzero(sample.heights[ends == UNKNOWN] > RAISED)
     hit, loose, short, unknown = counts[[HIT, LOOSE, SHORT, UNKNOWN]].tolist()
@@ -80,10 +108,11 @@ def weigh(surfels: Surfels, sample: Sample, pose: Array) -> tuple[Evidence, Arra
         hit,
         loose,
         short,
+        len(short_low),
         unknown,
         voxel_count(blockers[~astray], BLOCKER),
         voxel_count(blockers[astray], BLOCKER),
-        voxel_count(changed, PATCH),
+        voxel_count(np.concatenate([short_low, blockers[low]]), PATCH),
         sample.patches,
     )
     return evidence, ends

@@ -93,7 +93,10 @@ class Fit:
     @property
     def constraint(self) -> float:
         """The log odds that a step aside loses."""
-        return self.odds - max(slid.odds for slid in self.slides)
+        return min(map(self.lead_over, self.slides))
+
+    def lead_over(self, rival: "Fit") -> float:
+        return float(self.evidence.lead_over(rival.evidence)) + rival.handicap - self.handicap
 
 
 def fit(maps: LocalMaps, sample: Sample, start: Start, slack: float) -> Fit:

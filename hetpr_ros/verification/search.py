@@ -95,11 +95,14 @@ class Searcher:
                     search.views = self._views(submap, True)
                 if own or not self.settings.levelled:
                     offers = self._offers(self._exhaustive, search.views, 2 * count, allowed, {})
-                search.sample = Sample.of(submap, min(search.views, key=lambda view: view.floored))
+                search.sample = self.sample_of(submap, search.views)
                 if search.sample:
                     starts = [_starts(own_offers, search.views[0]) for own_offers in offers]
                     search.fits = contenders(self.maps, search.sample, starts, region)
         return search
+
+    def sample_of(self, submap: Submap, views: list[View]) -> Sample | None:
+        return Sample.of(submap, min(views, key=lambda view: view.floored)) if views else None
 
     def starts_among(self, views: list[View], allowed: Array) -> list[list[Start]]:
         """Return where to register a query if it is near some places, whatever fits better elsewhere."""

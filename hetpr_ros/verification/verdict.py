@@ -30,7 +30,7 @@ def judge(fits: Sequence[Fit], rules: VerificationSettings) -> Verdict:
     if mapped < rules.min_margin or evidence.overlap < rules.min_overlap:
         contradicted = evidence.short + evidence.crossed + evidence.astray > evidence.unknown
         return Verdict(min(mapped - rules.min_margin, 0), CONTRADICTED if contradicted else LOW_OVERLAP)
-    margin = min([mapped, *((best.odds - rival.odds) / UNIT for rival in rivals)])
+    margin = min([mapped, *(best.lead_over(rival) / UNIT for rival in rivals)])
     if (constraint := best.constraint / UNIT) < rules.min_constraint:
         return Verdict(min(margin, constraint), UNCONSTRAINED)
     if margin < rules.min_margin:

@@ -14,7 +14,7 @@ from ..sources.recordings import open_scans
 from .arguments import hints_of, settings_of
 from .inputs import protect_inputs, region_of
 
-RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "within")
+RECORDED = ("map", "source", "truth", "odometry", "spacing", "radius", "near", "within", "align_truth")
 
 
 def run(arguments: Namespace) -> None:
@@ -29,7 +29,16 @@ def run(arguments: Namespace) -> None:
     recognizer = Recognizer(lidar_map, settings)
     with recognizer.in_processes(), ThreadPoolExecutor(1) as meanwhile:
         plots = meanwhile.submit(import_module, "..evaluation.plots", __package__)  # Matplotlib loads slowly
-        evaluation = evaluate(recognizer, scans, truth, odometry, arguments.spacing, arguments.radius, region)
+        evaluation = evaluate(
+            recognizer,
+            scans,
+            truth,
+            odometry,
+            arguments.spacing,
+            arguments.radius,
+            region,
+            arguments.align_truth,
+        )
     inputs = {name: getattr(arguments, name) for name in RECORDED} | {"topic": scans.topic}
     inputs |= {name: value for name, value in hints.items() if value}
     context = {"inputs": inputs, "settings": settings.flat(), "map_settings": lidar_map.header["settings"]}

@@ -9,6 +9,7 @@ from ..support.files import atomic_write
 from ..support.kernels import Array
 from .protocol import Evaluation
 from .report import PLOTS, as_text
+from .tracks import TrackScore
 
 AXES = (0.14, 0.11, 0.82, 0.81)  # a layout engine would draw each figure twice
 MARKS = ((".", "0.35"), ("o", "tab:blue"), ("^", "tab:orange"), ("X", "tab:red"))
@@ -17,6 +18,25 @@ MARKS = ((".", "0.35"), ("o", "tab:blue"), ("^", "tab:orange"), ("X", "tab:red")
 def write_plots(folder: Path, evaluation: Evaluation) -> None:
     for name, figure in zip(PLOTS, (_precision_recall(evaluation), _trajectory(evaluation)), strict=True):
         save_figure(folder / name, figure)
+
+
+def write_track_plot(path: Path, score: TrackScore) -> None:
+    figure = Figure((12, 5.5))
+    route, errors = figure.add_axes((0.06, 0.1, 0.42, 0.82)), figure.add_axes((0.56, 0.1, 0.42, 0.82))
+    groups = {
+        "off the map, no pose": ~score.localised & ~score.on_map,
+        "held": score.right,
+        "no pose": ~score.localised & score.on_map,
+        "wrong": score.localised & ~score.right,
+    }
+    draw_queries(route, score, {f"{label} ({chosen.sum()})": chosen for label, chosen in groups.items()})
+    route.set_title("Scans at their true positions")
+    errors.plot(score.along, score.errors[:, 0], label="error")
+    errors.plot(score.along, 3 * (score.sigmas[:, :3] ** 2).sum(axis=1) ** 0.5, label="3 sigma")
+    errors.set(xlabel="path (m)", ylabel="m", ylim=(0, None), title="Position")
+    for axes in (route, errors):
+        axes.legend()
+    save_figure(path, figure)
 
 
 def save_figure(path: Path, figure: Figure) -> None:
@@ -51,7 +71,7 @@ def _trajectory(evaluation: Evaluation) -> Figure:
     return figure
 
 
-def draw_queries(axes: Any, evaluation: Evaluation, groups: dict[str, Array]) -> None:
+def draw_queries(axes: Any, evaluation: Evaluation | TrackScore, groups: dict[str, Array]) -> None:
     """Draw the map's route, and groups of queries that are neutral, good, poor and bad, in that order."""
     axes.plot(*evaluation.map.route[:, :2].T, ".", color="0.8", markersize=3, label="map")
     for (label, chosen), (marker, colour) in zip(groups.items(), MARKS, strict=False):

@@ -19,10 +19,7 @@ from ..settings import QUERY_SPACING, RIGHT_WITHIN
 from ..support.kernels import Array
 from ..support.threads import in_order
 from .metrics import Outcomes
-
-# an accepted pose further off than either is wrong
-WRONG_METRES = 3.0
-WRONG_DEGREES = 10.0
+from .truth import are_right, in_map_frame
 
 
 class Evaluation:
@@ -73,7 +70,7 @@ class Evaluation:
 
     @property
     def found(self) -> Array:
-        return self.accepted & (self.errors <= [WRONG_METRES, WRONG_DEGREES]).all(axis=1)
+        return self.accepted & are_right(self.errors)
 
     def figures(self) -> dict[str, Any]:
         outcomes, found = self.outcomes, self.found
@@ -91,9 +88,9 @@ class Evaluation:
             "found": float(found[outcomes.revisit].mean()) if outcomes.revisit.any() else None,
             "accepted": int(self.accepted.sum()),
             "wrong_accepts": int((self.accepted & ~found).sum()),
-            "position_error_m": _spread(self.errors[found, 0]),
-            "rotation_error_deg": _spread(self.errors[found, 1]),
-            "timings_ms": {stage: _spread(1e3 * np.array(times)) for stage, times in seconds.items()},
+            "position_error_m": spread(self.errors[found, 0]),
+            "rotation_error_deg": spread(self.errors[found, 1]),
+            "timings_ms": {stage: spread(1e3 * np.array(times)) for stage, times in seconds.items()},
         }
 
 
@@ -105,15 +102,17 @@ def evaluate(
     spacing: float = QUERY_SPACING,
     radius: float = RIGHT_WITHIN,
     region: Region | None = None,
+    align: bool = False,
 ) -> Evaluation:
     """Query every `spacing` metres, of odometry if there is any and of the true path otherwise."""
     usable = covered(scans, truth, *([odometry] if odometry else []))
     windows = query_windows(usable, odometry or truth, spacing, recognizer.settings)
     answers = list(in_order(lambda window: recognizer.recognize(window, odometry, region), windows))
-    return Evaluation(recognizer.map, answers, truth, radius)
+    found = {a.stamp_ns: a.pose for a in answers if a.accepted and a.pose is not None}
+    return Evaluation(recognizer.map, answers, in_map_frame(truth, found, align), radius)
 
 
-def _spread(values: Array) -> dict[str, float] | None:
+def spread(values: Array) -> dict[str, float] | None:
     if not len(values):
         return None
     # Freshly compiled kernels and cached ones can differ in their last bits.

@@ -24,6 +24,10 @@ def write_report(folder: Path, evaluation: Evaluation, context: dict[str, Any]) 
 def summary(evaluation: Evaluation) -> str:
     figures = evaluation.figures()
     figures["query_ms"] = figures.pop("timings_ms")["total"]
+    return table_of(figures)
+
+
+def table_of(figures: dict[str, Any]) -> str:
     return "\n".join(f"{name:<20}{as_text(value)}" for name, value in figures.items())
 
 

@@ -20,6 +20,7 @@ class Prior:
     metres: float = 2.0  # by which it may be off
     degrees: float = 20.0
     planar: bool = False  # whether only x, y and yaw are known, as of a click in RViz
+    yaw_only: bool = False  # whether roll and pitch are unknown
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -25,7 +26,7 @@ TILT = 0.03  # m more for each metre of range, as the floor is not quite level
 COMPARED = 3  # earlier frames, of which a new one must follow on from any; some may be parts of a sweep
 COMPARED_POINTS = 300
 LEAST_COMPARED = 25
-USUAL_CONTINUITY = 0.6  # unless the earlier frames had less among themselves
+USUAL_CONTINUITY = 0.6  # until the earlier frames show theirs
 VOXEL = 0.27  # m, at a typical range of
 NEAR_RANGE = 5.0  # m, growing with the square root of that
 SECTORS = 72
@@ -90,14 +91,14 @@ class Frame:
 
 def follows_on(frame: Frame, earlier: Sequence[Frame], share: float) -> bool | None:
     """Return whether a frame agrees with some earlier one by a share of the usual; None if it cannot show."""
-    verdict = None
-    for rank, other in reversed(list(enumerate(earlier))):
+    verdict, usual = None, None
+    for other in reversed(earlier):
         if (continuity := frame.continuity(other)) is None:
             continue
-        if continuity >= share * USUAL_CONTINUITY:
-            return True
-        usual = other.continuity(earlier[rank - 1]) if rank else None
-        if usual is not None and continuity >= share * max(usual, USUAL_CONTINUITY / 2):
+        if usual is None:
+            known = [later.continuity(first) for first, later in pairwise(earlier)]
+            usual = max(min(filter(None, known), default=USUAL_CONTINUITY), USUAL_CONTINUITY / 2)
+        if continuity >= share * usual:
             return True
         verdict = False
     return verdict

@@ -19,6 +19,7 @@ from ..recognizer import Recognition, Recognizer
 from ..scans.scan import Scan
 from ..scans.windows import Window
 from ..settings import Settings
+from ..support.kernels import Array
 from .estimate import LOCALISED, LOST, SEARCHING, Estimate, Prior
 from .finder import Finder
 from .frames import COMPARED, Frame, follows_on, tracked_points
@@ -159,6 +160,8 @@ class Localizer:
         check = tracker.register(frame, guesses if unbroken else [])
         if not (verdict := tracker.bears_out(frame, check, unbroken)):
             self._lose(BLIND if verdict is None else CARRIED)
+            if unbroken and verdict is not None:
+                self._break(CARRIED)
             return False
         self._fuse(tracker, frame, check)
         if tracker.deviation > (MOST_DEVIATION if tracker.supported(check) else MOST_COASTING):

@@ -33,8 +33,11 @@ class Clue:
         """Return whether a pose of the sensor now leads back to one that the prior allows."""
         back = inverse(T_path_sensor) @ self.T_path_sensor
         then, region = pose @ back, self.region(DRIFT * float(np.linalg.norm(back[:3, 3])))
-        turned = isinstance(self.prior, Prior) and separation(then, self.prior.pose)[1] > self.prior.degrees
-        return bool(region.contains(then[:3, 3])) and not turned
+        if isinstance(prior := self.prior, Prior):
+            turn = np.angle(complex(*then[:2, 0]) * complex(*prior.pose[:2, 0]).conjugate(), deg=True)
+            if (abs(turn) if prior.yaw_only else separation(then, prior.pose)[1]) > prior.degrees:
+                return False
+        return bool(region.contains(then[:3, 3]))
 
     def starts(self, lidar_map: Map, T_path_sensor: Array) -> list[Start]:
         """Return the prior's own pose by now, if it gives one."""

@@ -3,7 +3,7 @@
 from collections import deque
 from dataclasses import dataclass
 
-from ..geometry.trajectory import Trajectory
+from ..geometry.trajectory import END_SLACK_NS, Trajectory
 from ..geometry.transforms import inverse
 from ..scans.scan import Scan
 from ..support.kernels import Array
@@ -60,7 +60,9 @@ class Odometer:
 def fault_of(poses: Trajectory, first_ns: int, last_ns: int) -> str:
     """Return why some poses cannot tell the motion between two stamps, or nothing if they can."""
     if poses.covering([first_ns, last_ns]).all():
-        return f"{poses.name} leaps, as after a reset" if poses.jumps(first_ns, last_ns) else ""
+        return (
+            f"{poses.name} leaps, as after a reset" if poses.jumps(first_ns, last_ns - END_SLACK_NS) else ""
+        )
     if last_ns > poses.stamps_ns[-1]:
         return f"{poses.name} lags the scans, or has stopped; check its node and its clock"
     return f"{poses.name} has no poses at the scans' stamps; check its clock"

@@ -12,7 +12,8 @@ from .measure import Fit
 
 UNIT = 5.5  # log odds that make a score, or a setting's margin, of 1
 ANCHOR_RAYS = 200
-ANCHOR_SHARE = 0.6  # of the older frames' share of rays on the map, which the anchor scan must reach
+ANCHOR_SHORT = 0.07  # share of its rays that may end in free space, beyond that of the older frames
+ANCHOR_SHARE = 0.4  # of the older frames' share of rays on the map, which the anchor scan must reach
 ANCHOR_STEP = 0.3  # m between the spots along the window's path at which the anchor scan is tried
 ANCHOR_GAIN = 0.08  # share of its rays that it may gain at another of them
 
@@ -47,6 +48,8 @@ def anchored(best: Fit) -> bool:
     if (own := sample.points[:, 3] == 0).all():
         return True
     if not own.any() or on_map[own].mean() < ANCHOR_SHARE * on_map[~own].mean():
+        return False
+    if (best.ends[own] == SHORT).mean() > (best.ends[~own] == SHORT).mean() + ANCHOR_SHORT:
         return False
     path = sample.origins[np.linalg.norm(sample.origins, axis=1).argmax(), :3]
     if (length := float(np.linalg.norm(path))) < sample.elsewhere:

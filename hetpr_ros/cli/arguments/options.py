@@ -28,9 +28,10 @@ def hint_options(command: argparse.ArgumentParser, only: Collection[str] = ()) -
             option(group, flag, choices or "FILE", str if choices else path, None, hint.metadata["help"])
 
 
-def source_options(command: argparse.ArgumentParser, spacing: float, spaced: str) -> None:
+def source_options(command: argparse.ArgumentParser, spacing: float | None, spaced: str) -> None:
     option(command, "--topic", "TOPIC", str, None, "the cloud topic, several as a,b, or the HeLiPR sensor")
-    option(command, "--spacing", "METRES", metres, spacing, f"between {spaced}")
+    if spacing is not None:
+        option(command, "--spacing", "METRES", metres, spacing, f"between {spaced}")
     hint_options(command)
     group = command.add_argument_group("settings")
     option(group, "--settings", "FILE", path, None, "a YAML file of the settings below")

@@ -162,7 +162,10 @@ def _vanished(old: Placed, patch: int, new: Placed, met: dict[int, list[Seam]]) 
     if not images:
         return None
     gone, seen = seen_through(
-        old.map.patch_points[patch], ((at, new.map.range_image(i)) for at, i in images), LEAST_RAYS
+        old.map.patch_points[patch],
+        old.map.voxel,
+        ((at, new.map.range_image(i)) for at, i in images),
+        LEAST_RAYS,
     )
     return gone if gone.any() and seen.sum() >= LEAST_CONFIRMED * (seen.sum() + gone.sum()) else None
 

@@ -184,7 +184,9 @@ class _Patches:
         points, frame = self._fused(parts), rigid(np.eye(3), origin)
         if self._drafts[0].settings.upkeep:
             points = points[
-                ~seen_through(points, [(inverse(pose) @ frame, image) for pose, image in images])[0]
+                ~seen_through(
+                    points, self._voxel, [(inverse(pose) @ frame, image) for pose, image in images]
+                )[0]
             ]
         return *self._drafts[0].packed_patch(points), len(points)
 

@@ -129,7 +129,7 @@ def seam_at(earlier: Placed, later: Placed, meeting: Meeting) -> Seam | None:
     target = Target(surfaces, np.eye(4), earlier.map.voxel)
     rough = target.coarse.settled_fit(cloud[::3].copy(), np.eye(4), SLACK)
     fit = target.settled_fit(cloud, rough.pose, SLACK / 4)._replace(start=np.eye(4))
-    step = fit.coasting(typical)[0]
+    step = fit.coasting()[0]
     if fit.matched < LEAST_MATCHED or np.linalg.norm(step[:3, 3]) > SLACK:
         return None
     if later.conflict(meeting.along[1], surfaces, meeting.pose @ inverse(step)) > MOST_CONFLICT:

@@ -7,11 +7,12 @@ import numpy as np
 import scipy
 
 from ..geometry.transforms import inverse, rigid, separation, transform
-from ..scene.alignment import align, changed, constraints
+from ..scene.alignment import align
 from ..scene.surfels import Surfels, nearest, surfels_of
 from ..support.kernels import Array, kernel
 
-PINNED = 100.0  # information, per square metre, below which surfaces leave a direction free
+FACING = 0.7  # cosine between a direction and the normal of a surface that pins it
+PINNING_POINTS = 4.0  # on such surfaces; where a LiDAR's rings cross a corner, a few seem to face any way
 COARSER = 2.5
 MOST_ROUNDS = 4
 SETTLED = 0.4  # voxels by which a round moves a typical point
@@ -27,17 +28,18 @@ class Fit(NamedTuple):
     matched: float  # share of the points that lie near the target's
     # Share of them that lie on surfaces, not counting the commonest direction: the ground fits anywhere.
     support: float
+    snug: Array  # how surely each point lies on one, from 0 to 1
 
-    def coasting(self, lever: float) -> tuple[Array, Array]:
+    def coasting(self) -> tuple[Array, Array]:
         """Return the pose, moved back to its start in the directions that no surface pins, and whether
-        position and orientation have such a direction. `lever` is the range of a typical point.
+        position and orientation have such a direction.
         """
-        axes, information = constraints(self.rows, lever)
-        if not (free := information < PINNED).any():
-            return self.pose, np.zeros(2, bool)
-        back = axes @ (np.linalg.solve(axes, change_between(self.pose, self.start)) * free)
-        slides = np.linalg.norm(axes[:3, free], axis=0) > 0.5
-        return changed(self.pose, back), np.array([slides.any(), not slides.all()])
+        normals = self.rows[:, :3]
+        axes = np.linalg.eigh(normals.T * self.snug @ normals)[1]
+        free = axes[:, self.snug @ ((normals @ axes) ** 2 > FACING**2) < PINNING_POINTS]
+        back = free @ free.T @ (self.start[:3, 3] - self.pose[:3, 3])
+        # On a bare plane, which leaves two directions free, so is the turn about its normal.
+        return rigid(self.pose[:3, :3], self.pose[:3, 3] + back), free.shape[1] > np.arange(2)
 
 
 class Target:
@@ -63,7 +65,9 @@ class Target:
         pose, rows = align(self._surfels, points, self._inverse @ start, float(slack), prior)
         normals, snug = rows[:, :3], np.minimum(rows[:, 6] * (SNUG * self._surfels.voxel) ** 2, 1)
         support = np.linalg.eigvalsh(normals.T * snug @ normals)[:2].sum() / len(points)
-        return Fit(self._frame @ pose, start, rows, np.count_nonzero(snug) / len(points), float(support))
+        return Fit(
+            self._frame @ pose, start, rows, np.count_nonzero(snug) / len(points), float(support), snug
+        )
 
     def settled_fit(self, points: Array, start: Array, slack: float) -> Fit:
         """Register again for as long as that moves the pose much, which finds it from further off."""

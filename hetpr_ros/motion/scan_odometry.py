@@ -40,7 +40,10 @@ GUESSES += [planar(0, x, y) for x, y in ((3, 0), (1.5, 0), (-1.5, 0), (0, 1.5), 
 USUAL_SUPPORT = 0.7  # share of the recent scans' support, below which the guesses are tried
 BETTER = 1.1  # how many times the support a guess needs to replace the prediction
 LEAP_COST = 0.3  # share of a fit's support that is discounted for each metre from the predicted position
-OVERRULING = (2.0, 0.05)  # and to replace the robot's odometry: so many times its support, plus so much
+OVERRULING = (
+    0.4,
+    0.75,
+)  # shares of a scan that match: below one by the robot's odometry, above the other without
 LEAST_MATCHED = 0.3  # share of a scan that must lie on the surfaces, or the track is lost
 ODOMETRY_NOISE = (
     0.05,
@@ -128,7 +131,7 @@ class ScanOdometry:
             self._keyframes.clear()
             self._velocity, self._support = None, 0.0
             return Step(stamp_ns, LEAP @ last, np.full(2, np.inf))
-        pose, free = fit.coasting(self._range)
+        pose, free = fit.coasting()
         if self._velocity is None and not odometry:  # there is no prediction to fall back on
             pose = fit.pose
         self._blind = (self._blind + seconds) * free
@@ -161,13 +164,20 @@ class ScanOdometry:
             fit = refined(target.coarse.settled_fit(few, predicted, slack).pose)._replace(start=predicted)
         else:
             fit = target.fit(cloud, predicted, 2 * voxel, noise)
-        if fit.support >= USUAL_SUPPORT * self._support and (steady or noise is not None):
+        if (
+            fit.matched > OVERRULING[0]
+            if noise is not None
+            else steady and fit.support >= USUAL_SUPPORT * self._support
+        ):
             return fit
         starts = [predicted @ guess for guess in GUESSES] + others
         roughs = [target.coarse.settled_fit(few, start, SLACKS[1] * voxel).pose for start in starts]
         rival = refined(max((target.fit(few, rough, voxel) for rough in roughs), key=merit).pose)
-        times, plus = (BETTER, 0.0) if noise is None else OVERRULING
-        return rival if merit(rival) > times * merit(fit) + plus else fit
+        if noise is not None and (
+            rival.matched < OVERRULING[1] or rival.support < USUAL_SUPPORT * self._support
+        ):
+            return fit
+        return rival if merit(rival) > BETTER * merit(fit) else fit
 
     def _advance(self, seconds: float) -> Array:
         return np.eye(4) if self._velocity is None else changed(np.eye(4), self._velocity * seconds)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hetpr_ros.evaluation.protocol import WRONG_DEGREES, WRONG_METRES
+from hetpr_ros.evaluation.truth import WRONG_DEGREES, WRONG_METRES
 from hetpr_ros.geometry.trajectory import Trajectory
 from hetpr_ros.geometry.transforms import inverse, separation
 from hetpr_ros.ros.player import Player, matrix_of, running_node

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hetpr_ros.evaluation.protocol import WRONG_DEGREES
+from hetpr_ros.evaluation.truth import WRONG_DEGREES
 from hetpr_ros.geometry.trajectory import Frames, Trajectory, to_rows
 from hetpr_ros.geometry.transforms import planar, separation
 from hetpr_ros.localization.localizer import Localizer

@@ -15,8 +15,8 @@ from .backlog import PATIENCE
 KEPT_POSES = 20_000  # of each link: 20 s at the highest rates
 SWEEP_NS = 95_000_000  # how far past its stamp a scan with point times needs poses
 OTHER_CLOCK_NS = 2 * 10**9  # odometry that is further behind a scan than this is not waited for
-BEFORE_NS = 2_500_000_000  # of poses before a scan: a window of sparse frames
-AFTER_NS = 300_000_000  # and after it: the sweep of a slow LiDAR
+MARGIN_NS = 200_000_000  # of poses around a scan and the one before: the sweep of a slow LiDAR
+LONGEST_STEP_NS = 10 * 10**9  # from one scan to the next, beyond which the localiser starts afresh anyway
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class RobotFrames:
         self._followed = self._supplies or options.publish_tf
         self._topic: History | None = None
         self._progress = (-1, 0.0)  # the odometry's newest stamp, and when that was first seen
+        self._before_ns = 0  # the stamp of the scan that was last asked about
 
     def add_pose(self, stamp_ns: int, row: list[float], frames: Frames) -> None:
         if self._topic is None or self._topic.frames != frames:
@@ -85,7 +86,11 @@ class RobotFrames:
     def _poses(self, scan: Scan) -> tuple[Trajectory | None, str]:
         """Return the LiDAR's poses in the robot's odometry, and why they are doubtful or absent."""
         options, frames = self._options, self._in_tf(scan)
-        span = scan.stamp_ns - BEFORE_NS, scan.stamp_ns + AFTER_NS
+        step_ns, self._before_ns = scan.stamp_ns - self._before_ns, scan.stamp_ns
+        span = (
+            scan.stamp_ns - step_ns * (0 < step_ns < LONGEST_STEP_NS) - MARGIN_NS,
+            scan.stamp_ns + MARGIN_NS,
+        )
         if options.odometry_topic and not self._topic:
             return None, f"there is no {options.odometry}; check the topic"
         source = self._topic.during(span) if self._topic else None

@@ -8,12 +8,14 @@ import numpy as np
 from ..geometry.transforms import inverse, same_pose
 from ..settings import VerificationSettings
 from ..support.kernels import Array
+from ..verification.evidence import WEIGHTS
 from ..verification.measure import Fit, Start
 from ..verification.verdict import UNIT, anchored
 
 # Evidence is in log odds, counted once for each stretch of path that shows a new view.
 KEPT = 6
-CHANCE = 0.2  # a lead that moved clutter gives by chance, and that therefore adds up to nothing
+# A lead that moved clutter may give by chance adds up to nothing: where none has moved, and where much has.
+CHANCE = (0.12, 0.72)
 CONFIRMED = 1.0  # the lead that must have added up
 SETTLED = 2.5  # the most that is remembered, and what a prior is worth
 OVERRULED = 0.75  # share of the margin by which a pose may trail in this search, and still be confirmed
@@ -79,8 +81,9 @@ class Hypotheses:
         )
         odds, before = np.append(odds, others), np.array([*(own.evidence for own in self.all), self._others])
         rivals = np.where(odds == odds.max(), np.sort(odds)[-2], odds.max())
-        evidence = before - before.max()
-        evidence = np.clip(evidence + novelty * (odds - rivals + CHANCE), None, 0)
+        moved = best.evidence.movable / (best.evidence.movable + WEIGHTS.doubt)
+        evidence, chance = before - before.max(), np.interp(moved, [0, 1], CHANCE)
+        evidence = np.clip(evidence + novelty * (odds - rivals + chance), None, 0)
         evidence = np.maximum(evidence - evidence.max(), -SETTLED)
         self._others = float(evidence[-1])
         for own, value in zip(self.all, evidence, strict=False):

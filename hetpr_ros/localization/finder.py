@@ -9,7 +9,7 @@ import numpy as np
 
 from ..errors import HetprError
 from ..geometry.region import Region
-from ..geometry.transforms import separation
+from ..geometry.transforms import same_pose, separation
 from ..recognizer import Recognition, Recognizer
 from ..scene.ground import SENSOR_HEIGHT
 from ..support.kernels import Array
@@ -152,15 +152,10 @@ class Finder:
         if not (sample := search.sample or searcher.sample_of(submap, search.views)):
             return search
         lidar_map, fits = searcher.map, list(search.fits)
-        for pose, _, handicap in known:
-            fits.append(
-                fit(
-                    searcher.maps,
-                    sample,
-                    Start(pose, lidar_map.nearest_place(pose[:3, 3]), handicap),
-                    SEARCH_SLACK / 2,
-                )
-            )
+        for start in known:
+            if not any(same_pose(start.pose, found.pose, sample.elsewhere) for found in fits):
+                start = start._replace(place=lidar_map.nearest_place(start.pose[:3, 3]))
+                fits.append(fit(searcher.maps, sample, start, SEARCH_SLACK / 2))
         for clue in clues:
             with suppress(HetprError):  # a prior that is nowhere near the map
                 places = searcher.places_in(clue.region(separation(clue.T_path_sensor, here)[0]))

@@ -58,11 +58,9 @@ class Hypotheses:
         """Take in a search, whose view is new by a share of `novelty`. `favoured` tells a prior's poses."""
         known, self.all, fresh = self.all, [], -np.inf
         for fit in fits:
-            if fit.evidence.odds_of_being_mapped() < 0 and not any(
-                self._is(old, fit, T_path_sensor) for old in known
-            ):
-                continue
             same = [old for old in known if self._is(old, fit, T_path_sensor)]
+            if fit.evidence.odds_of_being_mapped() < 0 and not (same and same[0] is known[0]):
+                continue
             own = same[0] if same else Hypothesis(np.eye(4), fit.place, self._others, fit.handicap)
             known = [old for old in known if all(old is not other for other in same)]
             own.T_map_path, own.fit = fit.pose @ inverse(T_path_sensor), fit
@@ -89,7 +87,7 @@ class Hypotheses:
         for own, value in zip(self.all, evidence, strict=False):
             own.evidence = float(value)
         self.all.sort(key=lambda own: -own.evidence)
-        del self.all[KEPT:]
+        self.all = [own for own in self.all[:KEPT] if own.evidence > -SETTLED]
 
     def confirmed(self, best: Fit, distinctive: bool) -> Hypothesis | None:
         """Return the hypothesis that is certain enough, if any. `best` is the last search's best fit."""

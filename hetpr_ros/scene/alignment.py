@@ -15,6 +15,7 @@ SHRINK = 0.65  # of the radius and the robust scale, from one step to the next
 LEAST_SCALE = 0.1  # m; a residual this large has a quarter of the weight
 MOST_STEPS = 14
 SETTLED = 0.002  # m that a step moves a typical point
+REMATCH = 0.15  # voxels that it may move before the nearest discs are looked up again
 LEVER = 10.0  # m from the sensor, of that typical point
 DAMPING = 200.0  # information that holds each step back where next to no surface pulls, per square metre
 FACING = 0.35  # share of a motion that must lead through a disc for that to count; less is the normals' noise
@@ -28,16 +29,20 @@ def align(surfels: Surfels, points: Array, start: Array, slack: float, prior: Ar
     """
     voxel, blocks, _, starts, centres, shapes = surfels
     pose, rows, moved = start.copy(), np.zeros((len(points), 7)), np.zeros(6)
+    discs, since, matched = np.empty(len(points), np.int64), np.inf, 0
     for number in range(MOST_STEPS):
         off = slack * SHRINK**number
         radius, scale = max(off, LEAST_RADIUS * voxel), max(off / 2, LEAST_SCALE)
         stride = 2 if off > radius * 0.99 and len(points) > 300 else 1
-        system = np.zeros((6, 7))
+        system, rematch = np.zeros((6, 7)), since > REMATCH * voxel or stride != matched
+        since, matched = 0.0 if rematch else since, stride
         for i in range(0, len(points), stride):
             x, y, z = turned(pose, points[i, 0], points[i, 1], points[i, 2])
             at = x + pose[0, 3], y + pose[1, 3], z + pose[2, 3]
             rows[i, 6] = 0
-            disc = nearest(voxel, blocks, starts, centres, at, radius)
+            if rematch:
+                discs[i] = nearest(voxel, blocks, starts, centres, at, radius)
+            disc = discs[i]
             if disc < 0:
                 continue
             if not shapes[disc, THICKNESS]:
@@ -66,6 +71,7 @@ def align(surfels: Surfels, points: Array, start: Array, slack: float, prior: Ar
         for r in range(6):
             moved[r] += step[r]
             size += (step[r] * (LEVER if r > 2 else 1.0)) ** 2
+        since += np.sqrt(size)
         if scale == LEAST_SCALE and size < SETTLED**2:
             break
     return pose, rows

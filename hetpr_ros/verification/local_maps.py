@@ -1,7 +1,7 @@
 """The surfels around each part of a map, made when they are first asked for."""
 
+import threading
 from dataclasses import dataclass
-from functools import lru_cache
 
 import numpy as np
 
@@ -11,10 +11,11 @@ from ..scene.surfels import Surfels, surfels_of
 from ..support.kernels import Array
 
 REACH = 70.0  # m from the sensor within which returns are used
-PATH_STEP = 20.0  # m of path whose places share a local map
+PATH_STEP = 30.0  # m of path whose places share a local map
 GRID_STEP = 40.0  # m; and the side of the cubes within which they do
 VOXEL = 0.3  # m, unless the map's own are larger
-KEPT = 8
+KEPT_POINTS = 2_500_000  # in all the local maps that are kept, which take about 40 bytes each
+BLOCKS_A_POINT = 10  # empty blocks that take as much
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,10 @@ class LocalMap:
     surfels: Surfels
     T_map_local: Array  # z is up
     T_local_map: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.surfels.points) + self.surfels.blocks.size // BLOCKS_A_POINT
 
 
 class LocalMaps:
@@ -32,11 +37,19 @@ class LocalMaps:
         )
         self._groups = np.unique(np.floor(keys), axis=0, return_inverse=True)[1].ravel()
         self._voxel = max(VOXEL, 1.5 * lidar_map.header["settings"]["voxel"])
-        self._of_group = lru_cache(KEPT)(self._make)
+        self._kept: dict[int, LocalMap] = {}  # the least recently used first
+        self._lock = threading.Lock()
 
     def around(self, place: int) -> LocalMap:
         """Return the surfaces that a place's own stretch of the drive saw."""
-        return self._of_group(int(self._groups[place]))
+        group = int(self._groups[place])
+        local = self._kept.get(group) or self._make(group)
+        with self._lock:
+            known = self._kept.pop(group, None)
+            while not known and sum(kept.size for kept in self._kept.values()) > KEPT_POINTS:
+                del self._kept[next(iter(self._kept))]
+            self._kept[group] = local
+        return local
 
     def _make(self, group: int) -> LocalMap:
         places = np.flatnonzero(self._groups == group)

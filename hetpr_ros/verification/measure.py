@@ -17,6 +17,7 @@ from .sample import Sample
 
 NO_PRIOR = np.zeros((6, 6))
 PLANAR = [0, 1, 5]  # x, y and yaw, in a change of pose
+PLAIN_LOSS = 1.0  # log odds, which a few rays show well enough
 LIFTS = np.arange(-1.5, 3.3, 0.15)  # m by which a sensor that sees no floor may be higher than was guessed
 SKY = 5  # of those steps above the skyline, where the map must show nothing
 LEAST_SKYLINE = 8  # points that must end where the map does
@@ -90,12 +91,15 @@ class Fit:
             replace(self, T_local_sensor=changed(self.T_local_sensor, way * self.freest)) for way in (1, -1)
         ]
 
-    @property
+    @cached_property
     def constraint(self) -> float:
         """The log odds that a step aside loses."""
-        return min(map(self.lead_over, self.slides))
+        rough = min(self.odds - replace(slid, sample=self.sample.few).odds for slid in self.slides)
+        return rough if rough > PLAIN_LOSS else min(map(self.lead_over, self.slides))
 
     def lead_over(self, rival: "Fit") -> float:
+        if rival.sample is not self.sample:
+            return self.odds - rival.odds
         return float(self.evidence.lead_over(rival.evidence)) + rival.handicap - self.handicap
 
 

@@ -14,11 +14,10 @@ from .sample import Sample
 
 SEARCH_SLACK = 1.2  # m by which a searched pose may leave points off
 CLOSE_SLACK = 0.4  # and a registered one
-SCREENING_RAYS = 300  # by which poses are first compared
 FINALISTS = 3  # that are then registered with all the rays
-OUTCLASSED = 2.0  # log odds behind the best, beyond which a pose is no finalist
-PATIENCE = 4  # starts after which the rest are dropped, unless a fit has had this overlap:
-PROMISING = 0.35
+OUTCLASSED = 1.7  # log odds behind the best, beyond which a pose is no finalist
+PATIENCE = 3  # starts after which the rest are dropped, unless a fit has had these log odds of being mapped:
+PROMISING = 0.4
 HOPELESS = 0.0  # log odds of being on the map, below which no rival is looked for
 STOREY = 2.0  # m; places this far above each other are on different floors
 FLOOR_REACH = 10.0  # m to the side within which a place shows that there is a floor
@@ -34,30 +33,29 @@ def contenders(
 
     Return those that may matter, the best first.
     """
-    few = sample.part(slice(None, None, max(round(len(sample.points) / SCREENING_RAYS), 1)))
 
     def screened(starts: Iterable[Start]) -> Iterator[Fit]:
         promising = False
         for rank, start in enumerate(starts):
             if rank == PATIENCE and not promising:
                 return
-            found = fit(maps, few, start, SEARCH_SLACK)
-            promising |= found.evidence.overlap > PROMISING
+            found = fit(maps, sample.few, start, SEARCH_SLACK)
+            promising |= found.evidence.odds_of_being_mapped() > PROMISING
             if region is None or region.contains(found.pose[:3, 3]):
                 yield found
 
     if not (rough := ranked(found for starts in searches for found in screened(starts))):
         return []
+    if rough[0].evidence.odds_of_being_mapped() < HOPELESS:
+        return rough[:1]
     fits = [fit(maps, sample, rough[0].start, CLOSE_SLACK)]
-    if fits[0].evidence.odds_of_being_mapped() < HOPELESS:
-        return fits
-    rough = ranked([*rough, *screened(_repeats(fits[0]))])
+    if rough[1:] and rough[1].odds > rough[0].odds - OUTCLASSED:
+        rough = ranked([*rough, *screened(_repeats(fits[0]))])
     rough = ranked([*rough, *screened(_other_floors(maps.map, rough[0]))])
     for found in rough:
-        if len(fits) > FINALISTS or (len(fits) > 1 and found.odds < rough[0].odds - OUTCLASSED):
-            break
-        if not same_pose(found.pose, fits[0].pose, sample.elsewhere):
-            fits.append(fit(maps, sample, found.start, CLOSE_SLACK))
+        if len(fits) <= FINALISTS and not same_pose(found.pose, fits[0].pose, sample.elsewhere):
+            close = found.odds > rough[0].odds - OUTCLASSED
+            fits.append(fit(maps, sample, found.start, CLOSE_SLACK) if close else found)
     return ranked(fits)
 
 

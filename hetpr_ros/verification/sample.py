@@ -17,6 +17,7 @@ FINEST = 0.25  # m between rays' ends
 RAISED = 0.3  # m above the ground
 RAISED_POINTS = 1200
 GROUND_POINTS = 250
+FEW_RAYS = 300
 LEAST_POINTS = 30  # above the ground
 PATCH = 2.0  # m; returns closer together than this tend to change together, and are one piece of evidence
 ELSEWHERE = (0.7, 2.0)  # m: a tenth of the typical range, within these
@@ -55,7 +56,10 @@ class Sample:
         height, patches = view.T_level_sensor[2, 3] + SENSOR_HEIGHT, voxel_count(rays[above], PATCH)
         return cls(rays[rows], origins[rays[rows, 3].astype(int)], heights[rows], height, patches, skyline)
 
-    def part(self, rows: Array | slice) -> "Sample":
+    @cached_property
+    def few(self) -> "Sample":
+        """Enough of the rays to tell a good pose from a poor one."""
+        rows = slice(None, None, max(round(len(self.points) / FEW_RAYS), 1))
         points, origins, heights = (array[rows].copy() for array in (self.points, self.origins, self.heights))
         return replace(self, points=points, origins=origins, heights=heights)
 

@@ -102,7 +102,9 @@ class Searcher:
         return search
 
     def sample_of(self, submap: Submap, views: list[View]) -> Sample | None:
-        return Sample.of(submap, min(views, key=lambda view: view.floored)) if views else None
+        """Return the rays to judge. If a likely way up shows no floor, they come with their skyline."""
+        likely = [view for view in views if not _unlikely(view, views[0])]
+        return Sample.of(submap, min(likely, key=lambda view: view.floored)) if likely else None
 
     def starts_among(self, views: list[View], allowed: Array) -> list[list[Start]]:
         """Return where to register a query if it is near some places, whatever fits better elsewhere."""
@@ -132,8 +134,11 @@ class Searcher:
     def _offers(
         self, method: Method, views: list[View], count: int, allowed: Array | None, seconds: dict[str, float]
     ) -> list[list[Offer]]:
-        offers = []
+        offers: list[list[Offer]] = []
         for view in views:
+            settled = offers and offers[0] and offers[0][0].candidate.confident and method is self._exhaustive
+            if settled and _unlikely(view, views[0]):
+                break
             with timed(seconds, "describe"):
                 descriptor = method.describe(view)
             with timed(seconds, "search"):
@@ -143,11 +148,15 @@ class Searcher:
         return offers
 
 
+def _unlikely(view: View, likeliest: View) -> bool:
+    return likeliest.merit > UNLIKELY * view.merit
+
+
 def _starts(offers: list[Offer], likeliest: View) -> list[Start]:
     """Return the offers for one view that are worth registering."""
     if not offers:
         return []
-    handicap = HANDICAP * (likeliest.merit > UNLIKELY * offers[0].view.merit)
+    handicap = HANDICAP * _unlikely(offers[0].view, likeliest)
     least = min(RIVAL_SHARE * offers[0].candidate.score, np.nextafter(offers[0].candidate.score, -1))
     worthy = [
         offer

@@ -23,6 +23,7 @@ from .tiles import COARSE_CELL, RADIUS, build_tiles
 # A row is one heading in one block of tiles. A share of the cells picks the rows that are worth all cells:
 # SWEPT_ROWS of them, plus a share of the rest. From about 7 km both shares shrink, to keep a query quick.
 SWEPT_ROWS = 120
+ROWS_BESIDE = 24  # in its place, for the tiles beside the path
 MANY_BLOCKS = 16
 SHARES = (1 / 5, 0.03)
 SHARES_OF_MANY = (2 / 15, 0.01)
@@ -102,7 +103,9 @@ class BevSearch(Method):
         """Refine the `fewest` best coarse poses of some tiles, and all others that come near the `best`."""
         peaks = []
         for scale, cells in descriptor.items():
-            found = self._peaks(cells, wanted & (self._scales == scale))
+            found = self._peaks(
+                cells, wanted & (self._scales == scale), SWEPT_ROWS if fewest else ROWS_BESIDE
+            )
             for rank, (total, tile, heading, origin) in enumerate(found):
                 coarse = total / len(cells.coarse) - NEUTRAL
                 best = max(best, coarse)
@@ -130,13 +133,13 @@ class BevSearch(Method):
                     break
         return found
 
-    def _peaks(self, cells: Cells, wanted: Array) -> Iterator[tuple[int, int, int, Array]]:
+    def _peaks(self, cells: Cells, wanted: Array, least_rows: int) -> Iterator[tuple[int, int, int, Array]]:
         """Yield sum, tile, heading and origin of the best coarse poses among some tiles."""
         wanted = wanted.reshape(-1, 1, TILES)
         if not len(blocks := np.flatnonzero(wanted.any(axis=(1, 2)))):
             return
         rows = np.ones((len(blocks), HEADINGS), bool)
-        if (kept := SWEPT_ROWS + round(self._row_share * rows.size)) < 0.7 * rows.size:
+        if (kept := least_rows + round(self._row_share * rows.size)) < 0.7 * rows.size:
             promise = np.array([sweep(self._blocks[block], cells.few, self._runs) for block in blocks])
             rows[:] = False
             rows.flat[smallest(-(promise * wanted[blocks]).max(axis=2).ravel().astype(np.int64), kept)] = True

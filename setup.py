@@ -19,8 +19,8 @@ setup(
     install_requires=[line for line in REQUIREMENTS if not line.startswith("#")],
     extras_require={
         "dask": ["distributed>=2024.1"],
-        "torch": ["torch>=2.13.0", "safetensors>=0.8.0"],
-        "view": ["viser>=1.0"],
+        "torch": ["torch>=2.13.0", "safetensors>=0.8.0", "small-gicp>=1.0.1"],
+        "view": ["viser>=1.1.1"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", ["resource/hetpr_ros"]),

@@ -38,7 +38,11 @@ UBUNTU = {
 }
 UBUNTU_22, UBUNTU_24 = (" ".join(f"'{name}=={both[i]}'" for name, both in UBUNTU.items()) for i in (0, 1))
 # Between them, these call every library that a map and a query do not.
-AT_THE_FLOORS = ("test_sources.py", "test_benchmark.py::test_a_dask_cluster_gives_the_same_figures")
+AT_THE_FLOORS = (
+    "test_sources.py",
+    "test_cloud_files.py",
+    "test_benchmark.py::test_a_dask_cluster_gives_the_same_figures",
+)
 
 
 class Workspace:
@@ -93,7 +97,10 @@ class Workspace:
             results = json.loads((self.folder / method / "results.json").read_text())
             assert results["accepted"] > 0 and results["wrong_accepts"] == 0, method
             assert (self.folder / method / "trajectory.png").read_bytes().startswith(b"\x89PNG")
-        return said
+        said += self.run("hetpr track site.hetpr bag1 --odometry /odom --tum tracked.tum")
+        assert len((self.folder / "tracked.tum").read_text().splitlines()) > 30
+        said += self.run("hetpr build-map bag1 -o own.hetpr --odometry /odom")
+        return said + self.run("hetpr export own.hetpr --cloud own.laz --grid own.yaml --picture own.png")
 
 
 @pytest.fixture

@@ -44,10 +44,6 @@ def find_tiles(path: Path, hints: Hints) -> list[Path]:
     return files if len(files) < 2 or unordered or _share_a_frame(sampled(files)) else []
 
 
-def may_be_tiles(path: Path) -> bool:
-    return not all(map(is_bare, cloud_files(scan_folder(path) or path)))
-
-
 def sampled(items: Sequence[Item]) -> list[Item]:
     return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, SAMPLED).astype(int))]
 

@@ -45,8 +45,9 @@ def test_map_to_odom_puts_the_base_where_it_is_even_after_a_carry(site, world, m
         odometry = source if source == "/odom" else "/tf"
         robot = Robot(player, Drive(world, "avia", 1, speed=3), odometry=odometry, frame=30).advertise()
         robot.tracked(15)
-        robot.frame += 150
+        carried_ns, robot.frame = robot.stamp_ns, robot.frame + 150
         robot.tracked(10)
+        robot.until(lambda: initial and stamp_of(initial[-1]) > carried_ns)
 
     assert len(corrections) >= 20
     for message in corrections:

@@ -44,6 +44,7 @@ class Publishers:
         if status != self._said:
             self._said = status
             self._status.publish(String(data=status))
+            why = why.removeprefix(f"{status}: ")
             self._node.get_logger().info(f"{status}: {why}" if why and status != LOCALISED else status)
 
     def diagnostics(self, problems: list[str], silent: bool, values: Mapping[str, object]) -> None:

@@ -20,10 +20,10 @@ def toy(tmp_path):
     return toy
 
 
-def run(toy):
+def run(toy, check=""):
     """Return the toy's result, and whether its kernel came from the cache."""
     environment = os.environ | {"NUMBA_CACHE_DIR": "", "XDG_CACHE_HOME": str(toy.parent / "cache")}
-    command = [sys.executable, "-B", "-c", CALL]
+    command = [sys.executable, "-B", "-c", CALL + check]
     total, hits = subprocess.check_output(command, cwd=toy.parent, env=environment).split()
     return int(total), int(hits) > 0
 
@@ -60,3 +60,14 @@ def test_kernels_go_to_the_users_cache_if_the_install_takes_none(toy):
     (toy / "__pycache__").touch()  # unlike permissions, this stops root too
     assert [run(toy), run(toy)] == [(1111, False), (1111, True)]
     assert list((toy.parent / "cache" / "toy").glob("*total*.nbc"))
+
+
+def test_loading_a_kernel_leaves_the_compiler_and_scipy_unloaded(toy):
+    (toy / "user.py").write_text(
+        HEAD + "@kernel\ndef total():\n    return np.flatnonzero(np.arange(5)).argmax()\n"
+    )
+    assert run(toy) == (3, False)
+    assert run(toy, "; import sys; assert not {'scipy.linalg', 'numba.np.arraymath'} & set(sys.modules)") == (
+        3,
+        True,
+    )

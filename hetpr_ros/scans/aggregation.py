@@ -1,6 +1,6 @@
 """Consecutive frames, merged into one cropped and downsampled cloud."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,10 +65,9 @@ def rays_of(frames: Sequence[Array], origins: Array) -> tuple[Array, Array]:
     return rays, np.pad(origins[kept], [(0, 0), (0, 1)]).astype(np.float32)
 
 
-def merge(frames: Iterable[Array], settings: Settings) -> Array:
+def merge(frames: Sequence[Array], settings: Settings) -> Array:
     """Stack, crop and downsample frames that are in one coordinate frame."""
-    parts = list(frames)
-    points = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    points = frames[0] if len(frames) == 1 else np.concatenate(frames)
     return downsample(points, settings.voxel, settings.max_range, total=settings.counted)
 
 

@@ -65,12 +65,17 @@ class KernelCache(NullCache):
     def save_overload(self, signature: Any, compiled: Any) -> None:
         if compiled.library.has_dynamic_globals or not (folder := self.cache_path):
             return
+        *saved, environments = compiled._reduce()
+        # Those of Numba's helpers are empty, and would make a later start import them and SciPy.
+        needed = [
+            own for own in environments if own.consts or not own.globals["__name__"].startswith("numba.")
+        ]
         with suppress(OSError):  # a full disk only makes the next start slow
             for old in folder.glob(f"{self._name}-*"):
                 if not old.name.startswith(self._version):
                     old.unlink(missing_ok=True)
             with atomic_write(folder / self._file_name(signature, compiled.target_context)) as file:
-                file.write(serialize.dumps(compiled._reduce()))
+                file.write(serialize.dumps((*saved, needed)))
 
     @cached_property
     def _version(self) -> str:

@@ -7,7 +7,20 @@ from pathlib import Path
 from hetpr_ros.support.startup import reporting_errors, set_up
 
 TIMINGS = ("speed", "network", "commands", "large_map", "node")
-PARTS = (*TIMINGS, "soak", "two_lidars", "sensor_pairs", "odometry", "off_map", "recordings", "one_cloud")
+PARTS = (
+    *TIMINGS,
+    "soak",
+    "two_lidars",
+    "sensor_pairs",
+    "odometry",
+    "off_map",
+    "indoors",
+    "verification",
+    "tracking",
+    "tracking_step",
+    "recordings",
+    "one_cloud",
+)
 PEERS = ("scan_context", "ring_pp", "std", "map_closures")
 
 

@@ -14,6 +14,7 @@ import numpy as np
 from hetpr_ros.mapping.from_drive import build_map
 from hetpr_ros.maps.map import Map
 from hetpr_ros.scans.aggregation import Submap, aggregate
+from hetpr_ros.scans.patterns import fills_in
 from hetpr_ros.settings import SPARSE_FRAMES, Settings
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.worlds import World, town
@@ -21,6 +22,7 @@ from hetpr_ros.simulation.worlds import World, town
 Rows = Iterator[tuple[Any, ...]]
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 SEED = 11
+HELIPR_SENSORS = ("ouster", "velodyne", "avia", "aeva")
 
 
 def kept_map(path: Path, drive: Callable[[], Drive], spacing: float = 5.0) -> Map:
@@ -41,8 +43,9 @@ def long_town(work: Path, kilometres: int, sensor: str) -> tuple[World, Map]:
 def submaps(drive: Drive, count: int, settings: Settings | None = None) -> Iterator[Submap]:
     """Yield evenly spread queries."""
     settings = settings or Settings()
+    frames = settings.frames(drive.sensor.livox or bool(fills_in(drive.scan(0), drive.scan(1))))
     for last in np.linspace(SPARSE_FRAMES, len(drive) - 1, count).astype(int):
-        window = [drive.scan(last - i) for i in reversed(range(settings.frames(drive.sensor.livox)))]
+        window = [drive.scan(last - i) for i in reversed(range(frames))]
         yield aggregate(window, drive.odometry, settings)
 
 

@@ -31,7 +31,6 @@ class Needs:
     frames: int = 1  # merged into one cloud, even of a dense LiDAR
     # If set, frames are thinned to this voxel size, and a cloud's fourth value counts their points.
     counted_voxel: float = 0.0
-    unrounded: bool = False  # whether a map must store its clouds more finely than usual
     levelled: bool = False  # even when it runs unverified
     any_extent: bool = False  # whether a cloud may span more of the path than the map's places do
 
@@ -65,7 +64,7 @@ class StdSettings(MethodSettings):
 
     @property
     def needs(self) -> Needs:
-        return Needs(SPARSE_FRAMES, self.frame_voxel, unrounded=True)  # rounding moves its key points
+        return Needs(SPARSE_FRAMES, self.frame_voxel)
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""`hetpr demo`: a narrow Livox finds itself in the map of a spinning LiDAR, both simulated."""
+"""`hetpr demo`: a simulated robot wakes up, is found, is carried off and is found again."""
 
 from argparse import Namespace
 from importlib.util import find_spec
@@ -7,46 +7,58 @@ from pathlib import Path
 import numpy as np
 
 from ..errors import HetprError
-from ..evaluation.answers import describe
-from ..evaluation.plots import write_plots
+from ..evaluation.plots import write_plots, write_track_plot
 from ..evaluation.protocol import evaluate
-from ..evaluation.report import summary, write_report
+from ..evaluation.report import table_of, write_report
+from ..evaluation.tracks import TrackScore
+from ..localization.localizer import Localizer
 from ..mapping.from_drive import build_map
-from ..recognizer import Recognizer
+from ..settings import RIGHT_WITHIN
+from ..simulation.carry import Carried
 from ..simulation.drive import Drive
 from ..simulation.recording import write_drive
 from ..simulation.worlds import town
 from ..sources.bags.bag import Bag
+from .track import announced
 
 LENGTH = 150.0
 SEED = 0
+FRAMES = [*range(10, 60), *range(105, 150)]  # of the second drive
 SHOWN_EVERY_NS = 10**9
 
 
 def run(arguments: Namespace) -> None:
     folder, world = arguments.output, town(LENGTH, SEED)
-    print("1. Simulating a town: a Velodyne drives through it, then a Livox Avia the other way", flush=True)
+    print("1. Simulating a town: a Velodyne maps it. Later a robot with a Livox Avia drives the other way,")
+    print("   and is carried 45 m further on the way, which its odometry does not notice", flush=True)
     mapping = _bag(folder / "map_drive", Drive(world, "velodyne"))
-    query = _bag(folder / "query_drive", Drive(world, "avia", 1, reverse=True))
+    query = _bag(folder / "carried_drive", Carried(Drive(world, "avia", 1, reverse=True), FRAMES))
+    truth, odometry = query.poses("/ground_truth"), query.poses("/odom")
 
     print("2. Building the map", flush=True)
-    recognizer = Recognizer(build_map(mapping.scans(), mapping.poses("/ground_truth"), folder / "town.hetpr"))
-    recognizer.warm_up()
-    evaluation = evaluate(recognizer, query.scans(), query.poses("/ground_truth"), query.poses("/odom"))
+    localizer = Localizer(build_map(mapping.scans(), mapping.poses("/ground_truth"), folder / "town.hetpr"))
+    localizer.warm_up()
+
+    print("3. Tracking the robot offline (simulated)", flush=True)
+    recognizer, report = localizer.recognizer, folder / "report"
+    score = TrackScore(
+        recognizer.map, list(announced(localizer.replay(query.scans(), odometry))), truth, RIGHT_WITHIN
+    )
+    print(table_of(score.figures()))
+    evaluation = evaluate(recognizer, query.scans(), truth, odometry)
+    write_report(report, evaluation, {"simulated": True, "settings": recognizer.settings.flat()})
+    write_plots(report, evaluation)
+    write_track_plot(report / "track.png", score)
 
     if find_spec("rclpy"):
-        print("3. Playing the second drive to the node", flush=True)
+        print("4. Playing the same drive to the node", flush=True)
         _play(recognizer.map.path, query)
     else:
-        print("3. rclpy is not installed, so the node cannot run; these answers are offline")
-        print(*map(describe, evaluation.answers), sep="\n")
-
-    write_report(folder / "report", evaluation, {"simulated": True, "settings": recognizer.settings.flat()})
-    write_plots(folder / "report", evaluation)
-    print(f"4. Evaluating offline (simulated)\n{summary(evaluation)}\nThe report is in {folder / 'report'}")
+        print("4. rclpy is not installed, so the node cannot run")
+    print(f"The report is in {report}")
 
 
-def _bag(path: Path, drive: Drive) -> Bag:
+def _bag(path: Path, drive: Drive | Carried) -> Bag:
     if not path.exists():
         write_drive(path, drive, custom_msg=False)  # a CustomMsg would need the Livox driver's package
     return Bag(path)
@@ -68,4 +80,4 @@ def _play(map_path: Path, bag: Bag) -> None:
             shown, at = stamp_ns, message.pose.pose.position
             error = np.linalg.norm(truth.at(stamp_ns)[:3, 3] - [at.x, at.y, at.z])
             print(f"{stamp_ns / 1e9:.1f}  x {at.x:7.2f}  y {at.y:7.2f}  {error:.2f} m from the truth")
-    print(f"The node published {len(player.poses)} poses in {len(player.answers)} answers")
+    print(f"The node published {len(player.poses)} poses for {len(FRAMES)} scans")

@@ -52,6 +52,7 @@ class Finder:
     def __init__(self, recognizer: Recognizer, pool: Executor | None, period: float) -> None:
         self._recognizer, self._pool, self._period_ns = recognizer, pool, round(period * 1e9)
         self._priors: deque[Prior | Region] = deque(maxlen=CLUES)
+        self._clues: deque[Clue] = deque(maxlen=CLUES)
         self._floor: Array | None = None  # up in the path's frame, and the sensor's height
         self._asked_ns: int | None = None
         self.restart(None)
@@ -65,13 +66,14 @@ class Finder:
         assert self._tracked
         return self._tracked.T_map_path
 
-    def restart(self, old: Hypothesis | None) -> None:
+    def restart(self, old: Hypothesis | None, keep_priors: bool = False) -> None:
         """Forget the trail and all evidence. An `old` hypothesis competes again, with no lead."""
         self._hypotheses, self._trail = Hypotheses(self._recognizer.settings.verification), Trail()
         self._hypotheses.all = (
             [Hypothesis(old.T_map_path, old.place, 0.0, old.handicap, old.offered)] if old else []
         )
-        self._clues: deque[Clue] = deque(maxlen=CLUES)
+        if not keep_priors:
+            self._clues.clear()
         self._tracked: Hypothesis | None = None
         self._running: _Asked | None = None
         self._searched: Frame | None = None

@@ -16,6 +16,7 @@ from ..motion.body import without_body
 from ..motion.odometer import Motion, Odometer
 from ..reasons import BLIND, CARRIED, DRIFTED, INTERRUPTED, OUT_OF_ORDER, OUTVOTED, UNCONFIRMED
 from ..recognizer import Recognition, Recognizer
+from ..scans.aggregation import prepared
 from ..scans.scan import Scan
 from ..scans.windows import Window
 from ..settings import Settings
@@ -186,6 +187,7 @@ class Localizer:
         ):
             self._break(self._reason)
         self._step = self._step if motion.step is None else motion.step
+        prepared(frame.scan, self._settings)  # now, rather than all at once in a search
 
     def _search(self, frame: Frame) -> Recognition | None:
         """Start a search if one is due, and act on one that has ended."""
@@ -216,7 +218,7 @@ class Localizer:
         """Nothing before a break is merged with what follows."""
         self._lose(reason)
         self._recent.clear()
-        self._finder.restart(self._finder.leader)
+        self._finder.restart(self._finder.leader, keep_priors=reason == INTERRUPTED)
 
 
 def _ns_since(frames: Sequence[Frame], scan: Scan) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..geometry.transforms import inverse, separation, transform
-from ..scans.aggregation import Submap, merge, moved_points, rays_of
+from ..scans.aggregation import Submap, merge, moved_points, prepared, rays_of
 from ..settings import Settings
 from .frames import Frame
 
@@ -43,7 +43,7 @@ def submap_of(frames: Sequence[Frame], described: int, settings: Settings) -> Su
     for rank, frame in enumerate(frames):
         whole = rank < described and not settings.needs.any_extent
         scan, pose = (
-            frame.scan if whole else frame.scan.thinned(POINTS // len(frames)),
+            prepared(frame.scan, settings) if whole else frame.scan.thinned(POINTS // len(frames)),
             T_anchor_path @ frame.pose,
         )
         if frame.poses:

@@ -22,6 +22,7 @@ SOLID = 0.7  # and only one this flat is sure to stop a ray
 HORIZONTAL = 0.9  # of a floor's normal, along the vertical
 GRAZING = 0.25  # sine of the least angle at which a ray counts as crossing a disc
 CLEARANCE = 0.5  # m that a return must lie behind a disc
+MOST_PASSED = 8  # discs; a ray that has slipped through so many is in foliage, or along a surface
 LOOK_BEHIND = 25.0  # m
 
 
@@ -95,7 +96,8 @@ def _first_surface(
     x, y, z = origin[0] / voxel, origin[1] / voxel, origin[2] / voxel
     per = 1 / max(abs(way[0]), 1e-6), 1 / max(abs(way[1]), 1e-6), 1 / max(abs(way[2]), 1e-6)
     travelled, end, tried = first / voxel, last / voxel, -1
-    while travelled < end:
+    passed = 0
+    while travelled < end and passed < MOST_PASSED:
         at = x + travelled * way[0], y + travelled * way[1], z + travelled * way[2]
         i, j, k = int(at[0]), int(at[1]), int(at[2])
         if (
@@ -115,7 +117,7 @@ def _first_surface(
         elif disc >= 0 and not solid:
             return travelled * voxel
         elif disc >= 0 and disc != tried:
-            tried = disc
+            tried, passed = disc, passed + 1
             if not shapes[disc, THICKNESS]:
                 shape(surfels, disc)
             slope = depth = 0.0

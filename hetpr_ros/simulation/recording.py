@@ -18,6 +18,7 @@ from ..sources.bags.messages import FIELD_TYPES, LIVOX_POINT, LIVOX_TYPES, ODOME
 from ..sources.bags.transforms import TF
 from ..support.files import new_folder
 from ..support.progress import progress
+from .carry import Carried
 from .drive import Drive
 
 LIVOX_DEFINITIONS = {
@@ -38,7 +39,7 @@ def store() -> Typestore:
     return types
 
 
-def write_drive(path: Path, drive: Drive, custom_msg: bool = True) -> None:
+def write_drive(path: Path, drive: Drive | Carried, custom_msg: bool = True) -> None:
     """Write a bag with the sensor's points, /ground_truth and /odom."""
     name = drive.sensor.name
     scans = scan_messages(progress(drive, f"simulating {name}", len(drive)), f"/{name}/points", custom_msg)

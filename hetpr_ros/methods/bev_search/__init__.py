@@ -18,7 +18,7 @@ from ..base import Candidate, Index, MapLike, Method, smallest
 from .fields import FINE_CELL, NEUTRAL, Cells, query_cells
 from .lanes import LEVELS, RUN
 from .sweep import HEADINGS, TILES, origin_runs, refine, score_rows, sweep
-from .tiles import COARSE_CELL, RADIUS, build_tiles
+from .tiles import COARSE_CELL, RADIUS, build_tiles, has_path
 
 # A row is one heading in one block of tiles. A share of the cells picks the rows that are worth all cells:
 # SWEPT_ROWS of them, plus a share of the rest. From about 7 km both shares shrink, to keep a query quick.
@@ -64,7 +64,8 @@ class BevSearch(Method):
             np.concatenate(list(index[name])) for name in ("layout", "scale", "frame", "ground")
         )
         self._places, self._fields, self._shifts = layout[:, 0], layout[:, 1].tolist(), layout[:, 2:]
-        self._beside, self._used_scales = self._shifts.any(axis=1), np.unique(self._scales).tolist()
+        self._beside = self._shifts.any(axis=1) & has_path(lidar_map)
+        self._used_scales = np.unique(self._scales).tolist()
         many = np.count_nonzero(~self._beside) >= MANY_BLOCKS * TILES
         self._cell_share, self._row_share = SHARES_OF_MANY if many else SHARES
         self._runs = origin_runs(RADIUS)

@@ -26,6 +26,7 @@ SIDESTEP = 7.5  # m from a place within which a tile is centred
 RADIUS = np.sqrt(2) * SIDESTEP / COARSE_CELL  # of a tile's origins, in coarse cells
 HALF = int(REACH / COARSE_CELL + RADIUS) + 6  # coarse cells; room for the query's reach, and for refining
 ASIDE = 28  # coarse cells from the path within which open ground gets tiles; the field ends not far beyond
+FIELD_REACH = 20.0  # m within which one field serves a map that has places all over its ground, and no path
 LEAST_GROUND = 6  # coarse cells of open ground that are worth a tile
 OWN_STRETCH = 30.0  # m of path within which one tile may serve several places
 SAME_LEVEL = 1.5  # m of height
@@ -63,7 +64,9 @@ def build_tiles(lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
     around = depths[scipy.spatial.KDTree(lidar_map.positions[surveyed]).query(lidar_map.positions, ranks)[1]]
     scales = np.where(np.minimum(around[:, 0], np.median(around, axis=1)) < CLOSE_VIEW, CLOSE_SCALE, 1.0)
     places = surveyed if scales.min() == 1 else _centres(lidar_map, scales)
-    frames = np.array([frame for frame, _ in in_order(survey, places)])
+    frames = lidar_map.poses[places]  # without a path, places stand upright on the ground already
+    if has_path(lidar_map):
+        frames = np.array([frame for frame, _ in in_order(survey, places)])
 
     def draw(field: int) -> tuple[Tile, Array, Array, Array]:
         place, scale = places[field], float(scales[places[field]])
@@ -84,6 +87,10 @@ def build_tiles(lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
                 yield from _block(blocks.pop(key))
     for tiles in blocks.values():
         yield from _block(tiles)
+
+
+def has_path(lidar_map: MapLike) -> bool:
+    return lidar_map.stamp_of(0) is not None
 
 
 def _block(tiles: list[Tile]) -> Iterator[tuple[str, Array]]:
@@ -144,9 +151,10 @@ def _centres(lidar_map: MapLike, scales: Array) -> list[int]:
     """Choose the places to centre tiles on, so that each place has one nearby, on its level and stretch."""
     positions, along, centres = lidar_map.positions, lidar_map.along, []
     lacking, tree = np.ones(len(positions), bool), scipy.spatial.KDTree(positions)
+    reach = SIDESTEP if has_path(lidar_map) else FIELD_REACH
 
     def served_by(place: int) -> Array:
-        near = np.array(tree.query_ball_point(positions[place], SIDESTEP * scales[place]))
+        near = np.array(tree.query_ball_point(positions[place], reach * scales[place]))
         same_level = np.abs((positions[near] - positions[place]) @ lidar_map.up) < SAME_LEVEL
         same_stretch = np.abs(along[near] - along[place]) <= OWN_STRETCH
         return near[same_level & same_stretch & (scales[near] == scales[place])]

@@ -1,4 +1,4 @@
-"""The CPU time of a tracking step beside small_gicp's, on simulated drives. Both prepare their own targets."""
+"""The CPU time of a tracking step beside small_gicp's, on simulated drives. Each prepares its target."""
 
 import time
 from argparse import Namespace
@@ -46,16 +46,14 @@ def _ours(lidar_map: Map, scans: list[Scan], drive: Drive) -> tuple[float, float
     """Return the mean time of the steps without a search and of all, once localised, and the median error."""
     Localizer(lidar_map).warm_up()
     times, searched, errors = [], [], []
-    for period in (np.inf, 0.0):
-        localizer, own = Localizer(Map(lidar_map.path), search_period=0.0), []
+    for period in (3600.0, 0.0):  # the first allows no search after the one that finds the pose
+        localizer, own = Localizer(Map(lidar_map.path), search_period=period), []
         for scan in scans:
             start = time.process_time()
             estimate = localizer.update(scan, drive.odometry)
             if estimate.localised and not estimate.relocalised:
                 own.append(time.process_time() - start)
                 errors.append(separation(estimate.pose, drive.truth.at(scan.stamp_ns))[0])
-            elif estimate.localised and period:
-                localizer._finder._period_ns = 10**18  # so that no search prepares the map for tracking
         (times if period else searched).extend(own)
     return 1e3 * float(np.mean(times)), 1e3 * float(np.mean(searched)), 100 * float(np.median(errors))
 

@@ -26,6 +26,7 @@ TILT = 0.03  # m more for each metre of range, as the floor is not quite level
 COMPARED = 3  # earlier frames, of which a new one must follow on from any; some may be parts of a sweep
 COMPARED_POINTS = 300
 LEAST_COMPARED = 25
+OPEN_GROUND = 500  # points
 USUAL_CONTINUITY = 0.6  # until the earlier frames show theirs
 VOXEL = 0.27  # m, at a typical range of
 NEAR_RANGE = 5.0  # m, growing with the square root of that
@@ -74,6 +75,12 @@ class Frame:
             self._continuities[key] = float(seen.mean()) if len(seen) >= LEAST_COMPARED else None
         return self._continuities[key]
 
+    def shares_open_ground(self, earlier: "Frame") -> bool:
+        """Return whether two scans with no structure to compare look at the same ground, and so agree."""
+        step = inverse(earlier.pose) @ self.pose
+        shared = earlier._view[2][_sector(transform(step, self.points[~self.raised]))]
+        return bool(shared.sum() >= OPEN_GROUND and shared.mean() > 0.5)
+
     def sees(self, other: "Frame", T_own_other: Array) -> Array:
         """Return which of another scan's raised points this one has too, of those in its field of view."""
         surfels, corner, sectors = self._view
@@ -94,6 +101,8 @@ def follows_on(frame: Frame, earlier: Sequence[Frame], share: float) -> bool | N
     verdict, usual = None, None
     for other in reversed(earlier):
         if (continuity := frame.continuity(other)) is None:
+            if frame.shares_open_ground(other):
+                return True
             continue
         if usual is None:
             known = [later.continuity(first) for first, later in pairwise(earlier)]

@@ -14,8 +14,9 @@ from ..verification.verdict import UNIT, anchored
 
 # Evidence is in log odds, counted once for each stretch of path that shows a new view.
 KEPT = 6
+CROWD = 4  # where so many poses fit, there may be more of their kind
 # A lead that moved clutter may give by chance adds up to nothing: where none has moved, and where much has.
-CHANCE = (0.12, 0.72)
+CHANCE = (0.22, 0.66)
 CONFIRMED = 1.0  # the lead that must have added up
 SETTLED = 2.5  # the most that is remembered, and what a prior is worth
 OVERRULED = 0.75  # share of the margin by which a pose may trail in this search, and still be confirmed
@@ -77,6 +78,7 @@ class Hypotheses:
         others = max(
             fresh, best.odds - best.evidence.odds_of_being_mapped() + self._rules.min_margin * UNIT / 2
         )
+        others = max(others, odds.min()) if len(odds) >= CROWD else others
         odds, before = np.append(odds, others), np.array([*(own.evidence for own in self.all), self._others])
         rivals = np.where(odds == odds.max(), np.sort(odds)[-2], odds.max())
         moved = best.evidence.movable / (best.evidence.movable + WEIGHTS.doubt)

@@ -126,7 +126,7 @@ class Tracker:
         if check.quality is not None:
             self._qualities.append(check.quality)
         if self.supported(check):
-            axes, information = constraints(check.rows, frame.lever)
+            axes, information = constraints(check.rows, frame.lever, calibrated=True)
             self.filter.correct(
                 check.pose, in_map(axes, self._local().T_map_local), information / CORRELATION
             )

@@ -17,6 +17,7 @@ MOST_STEPS = 14
 SETTLED = 0.002  # m that a step moves a typical point
 REMATCH = 0.15  # voxels that it may move before the nearest discs are looked up again
 LEVER = 10.0  # m from the sensor, of that typical point
+EXPECTED_POINTS = 2.0  # as many are taken to have the expected noise, so that a few residuals prove little
 DAMPING = 200.0  # information that holds each step back where next to no surface pulls, per square metre
 FACING = 0.35  # share of a motion that must lead through a disc for that to count; less is the normals' noise
 
@@ -25,10 +26,10 @@ FACING = 0.35  # share of a motion that must lead through a disc for that to cou
 def align(surfels: Surfels, points: Array, start: Array, slack: float, prior: Array) -> tuple[Array, Array]:
     """Register points from a pose that leaves them up to `slack` metres off, and has the information `prior`.
 
-    Return the pose, and for each point the derivative of its residual and its weight.
+    Return the pose, and for each point the derivative of its residual, its weight and the residual.
     """
     voxel, blocks, _, starts, centres, shapes = surfels
-    pose, rows, moved = start.copy(), np.zeros((len(points), 7)), np.zeros(6)
+    pose, rows, moved = start.copy(), np.zeros((len(points), 8)), np.zeros(6)
     discs, since, matched = np.empty(len(points), np.int64), np.inf, 0
     for number in range(MOST_STEPS):
         off = slack * SHRINK**number
@@ -60,7 +61,7 @@ def align(surfels: Surfels, points: Array, start: Array, slack: float, prior: Ar
                 rows[i, r] = row[r]
                 for column in range(7):
                     system[r, column] += weight * row[r] * row[column]
-            rows[i, 6] = weight
+            rows[i, 6], rows[i, 7] = weight, gap
         for r in range(6):
             system[r, r] += DAMPING * (LEVER**2 if r > 2 else 1.0)
             for column in range(6):
@@ -116,9 +117,11 @@ def _solve(system: Array) -> Array:
     return solution
 
 
-def constraints(rows: Array, lever: float) -> tuple[Array, Array]:
+def constraints(rows: Array, lever: float, calibrated: bool = False) -> tuple[Array, Array]:
     """Return six independent changes as columns, each moving a point at `lever` by about a metre, and the
     information that the surfaces give on each. The freest comes first.
+
+    If `calibrated`, that rests on the residuals as they are rather than on the noise that was expected.
     """
     units = np.repeat([1, 1 / lever], 3)
     slopes, weights = rows[:, :6] * units, rows[:, 6]
@@ -129,5 +132,8 @@ def constraints(rows: Array, lever: float) -> tuple[Array, Array]:
         np.sum(axes[:3] ** 2, axis=0) + np.outer(reach, np.sum(axes[3:] ** 2, axis=0)) / 4
     )
     information = weights @ (squares * facing)
+    if calibrated:
+        spread = (weights**2 * rows[:, 7] ** 2) @ (squares * facing) + EXPECTED_POINTS / NOISE**2
+        information *= (information + EXPECTED_POINTS / NOISE**2) / spread
     order = np.argsort(information)
     return (axes * units[:, None])[:, order], information[order]

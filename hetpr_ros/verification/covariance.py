@@ -5,8 +5,8 @@ import numpy as np
 from ..support.kernels import Array
 
 # Registration takes its points for independent, and the map for exact. These widen its covariance for both.
-CORRELATION = 4.0
-MAP_ERROR = np.repeat([0.01, np.radians(0.03)], 3)  # m and radians
+CORRELATION = 9.0
+MAP_ERROR = np.array([0.005, 0.005, 0.002, *np.radians([0.02] * 3)])  # m and radians
 UNCONSTRAINED = 30.0  # m; the deviation along a direction that no surface fixes
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..geometry.voxels import voxel_count
-from ..scene.rays import HIT, LOOSE, SHORT, UNKNOWN, trace
+from ..scene.rays import HIT, LEVEL, LOOSE, SHORT, UNKNOWN, trace
 from ..scene.surfels import Surfels
 from ..support.kernels import Array
 from .sample import PATCH, RAISED, Sample
@@ -96,13 +96,14 @@ class Evidence(NamedTuple):
 def weigh(surfels: Surfels, sample: Sample, pose: Array) -> tuple[Evidence, Array]:
     """Return the evidence at a pose in the surfels' frame, and how each ray ends."""
     ends, crossings = trace(surfels, sample.points, sample.origins, pose, True)
+    astray = ends >= SHORT
+    ends[astray & (sample.heights <= RAISED)] = LEVEL  # the ground between the rings that a map has of it
     rows = np.flatnonzero(crossings)
-    shares, origins, astray = crossings[rows], sample.origins[rows], ends[rows] >= SHORT
+    shares, origins, astray = crossings[rows], sample.origins[rows], astray[rows]
     blockers = origins + (sample.points[rows] - origins) * shares[:, None]
     low = sample.height + (sample.heights[rows] - sample.height) * shares < MOVABLE
     short_low = sample.points[(ends == SHORT) & (sample.heights < MOVABLE)]
     counts = np.bincount(ends, minlength=UNKNOWN + 1)
-    counts[UNKNOWN] = np.count_nonzero(sample.heights[ends == UNKNOWN] > RAISED)
     hit, loose, short, unknown = counts[[HIT, LOOSE, SHORT, UNKNOWN]].tolist()
     evidence = Evidence(
         hit,

@@ -21,7 +21,7 @@ PLAIN_LOSS = 1.0  # log odds, which a few rays show well enough
 LIFTS = np.arange(-1.5, 3.3, 0.15)  # m by which a sensor that sees no floor may be higher than was guessed
 SKY = 5  # of those steps above the skyline, where the map must show nothing
 LEAST_SKYLINE = 8  # points that must end where the map does
-SKYLINE_ERROR = 0.15  # m
+SKYLINE_ERROR = 0.06  # m
 
 
 class Start(NamedTuple):
@@ -68,7 +68,7 @@ class Fit:
 
     @cached_property
     def constraints(self) -> tuple[Array, Array]:
-        return constraints(self.rows, self.sample.lever)
+        return constraints(self.rows, self.sample.lever, calibrated=True)
 
     @cached_property
     def covariance(self) -> Array:
@@ -109,7 +109,7 @@ def fit(maps: LocalMaps, sample: Sample, start: Start, slack: float) -> Fit:
     pose, rows = align(local.surfels, sample.points, local.T_local_map @ start.pose, slack, NO_PRIOR)
     if len(sample.skyline) and (lift := _lift(local, sample.skyline, pose)) is not None:
         pose, rows = align(local.surfels, sample.points, rigid(np.eye(3), lift * UP) @ pose, slack, NO_PRIOR)
-        rows = np.vstack([rows, [*UP, 0, 0, 0, LEAST_SKYLINE / SKYLINE_ERROR**2]])
+        rows = np.vstack([rows, [*UP, 0, 0, 0, SKYLINE_ERROR**-2, SKYLINE_ERROR]])
     return Fit(sample, local, pose, rows, start.place, start.handicap)
 
 

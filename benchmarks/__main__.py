@@ -20,6 +20,7 @@ PARTS = (
     "tracking_step",
     "recordings",
     "one_cloud",
+    "mapping",
 )
 PEERS = ("scan_context", "ring_pp", "std", "map_closures")
 

@@ -11,6 +11,8 @@ from ..geometry.transforms import inverse, rigid, separation
 from ..support.kernels import Array
 
 EXPLAINED = 0.4  # share of the misfit that may remain once its cause is undone
+LEAST_TELLING = 5  # steps that a cause must account for
+STEADY = 0.3  # m; steps that differ less from each other are of one speed and curve
 AS_GOOD = 1.3  # a simpler cause is preferred if it leaves no more than so many times the best one's misfit
 LONGEST_OFFSET = 120.0  # s between two clocks; beyond it the poses seldom cover the scans
 OFFSET_STEP = 0.1  # s
@@ -48,7 +50,8 @@ class Motions(NamedTuple):
     def errors(self, steps: Array) -> Array:
         """Return, for each of some steps, metres whose norm is how far it misplaces a typical point."""
         weights = [self.lever / np.sqrt(2)] * 3 + [1]
-        return ((steps - self.steps)[..., :3, :] * weights).reshape(*steps.shape[:-2], 12)
+        errors = (steps - self.steps)[..., :3, :] * weights
+        return errors.reshape(*errors.shape[:-2], 12)
 
     def misfits(self, poses: Trajectory) -> Array:
         return self.misfits_of(self.given(poses))
@@ -56,41 +59,52 @@ class Motions(NamedTuple):
     def misfits_of(self, steps: Array) -> Array:
         return np.linalg.norm(self.errors(steps), axis=-1)
 
-    def left_by(self, steps: Array) -> float:
-        """Return a mean misfit that the few steps which were registered wrongly do not rule."""
-        return float(np.sqrt(self.misfits_of(steps)).mean() ** 2)
-
 
 def explain(motions: Motions, poses: Trajectory) -> str:
     """Return the likely cause with its remedy, or nothing if no usual mistake accounts for the misfit."""
     given = motions.given(poses)
     if _turns(given).max() < LEAST_TURN and np.abs(_turns(motions.steps)).max() > 20 * LEAST_TURN:
         return "the poses have no orientation; give full poses, or leave them out and let the scans give them"
-    causes = [*_scale(motions, given), _clock(motions, poses), _mounting(motions, given)]
-    best = min(left for left, _ in causes)
-    if best > EXPLAINED * motions.left_by(given):
-        return ""
-    return next(words for left, words in causes if left <= AS_GOOD * best)
+    before, causes = motions.misfits_of(given), []
+    for after, words in *_scale(motions, given), *_clock(motions, poses), _mounting(motions, given):
+        # A straight stretch may fit either way, and then tells nothing.
+        telling = np.isfinite(after) & (np.fmax(before, after) > REGISTRATION_NOISE)
+        if telling.sum() >= LEAST_TELLING:
+            causes.append((float(_typical(after[telling]) / _typical(before[telling])), words))
+    best = min((left for left, _ in causes), default=1.0)
+    return next(words for left, words in causes if left <= AS_GOOD * best) if best < EXPLAINED else ""
+
+
+def _typical(misfits: Array) -> Array:
+    """Return a mean, over the last axis, that a few steps which were registered wrongly do not rule."""
+    known = np.isfinite(misfits)
+    return (np.sqrt(np.where(known, misfits, 0)).sum(axis=-1) / np.maximum(known.sum(axis=-1), 1)) ** 2
 
 
 def _turns(steps: Array) -> Array:
     return np.abs(scipy.spatial.transform.Rotation.from_matrix(steps[:, :3, :3]).as_rotvec())
 
 
-def _scale(motions: Motions, given: Array) -> Iterator[tuple[float, str]]:
+def _scale(motions: Motions, given: Array) -> Iterator[tuple[Array, str]]:
     ratio = np.linalg.norm(given[:, :3, 3]) / max(np.linalg.norm(motions.steps[:, :3, 3]), 1e-9)
     if abs(ratio - 1) > LEAST_SCALE_ERROR:
         scaled = rigid(given[:, :3, :3], given[:, :3, 3] / ratio if ratio > 1e-3 else motions.steps[:, :3, 3])
         words = f"the poses move {ratio:.2g} times as far as the scans do; give their positions in metres"
-        yield motions.left_by(scaled), words
+        yield motions.misfits_of(scaled), words
 
 
-def _clock(motions: Motions, poses: Trajectory) -> tuple[float, str]:
-    def left(offsets: Array) -> Array:
+def _clock(motions: Motions, poses: Trajectory) -> Iterator[tuple[Array, str]]:
+    if motions.misfits_of(motions.steps[0]).max() < STEADY:  # then any steady part of the poses would fit
+        return
+
+    def each(offsets: Array) -> Array:
         offsets_ns = (offsets[:, None] * 1e9).astype(np.int64)
         known = poses.covering(motions.first_ns + offsets_ns) & poses.covering(motions.last_ns + offsets_ns)
-        total = np.sum(np.sqrt(motions.misfits_of(motions.given(poses, offsets_ns))) * known, axis=1)
-        return np.where(known.mean(axis=1) >= 0.5, (total / np.maximum(known.sum(axis=1), 1)) ** 2, np.inf)
+        return np.where(known, motions.misfits_of(motions.given(poses, offsets_ns)), np.nan)
+
+    def left(offsets: Array) -> Array:
+        misfits = each(offsets)
+        return np.where(np.isfinite(misfits).mean(axis=1) >= 0.5, _typical(misfits), np.inf)
 
     offsets = np.arange(-LONGEST_OFFSET, LONGEST_OFFSET, OFFSET_STEP)
     misfits = left(offsets)
@@ -101,16 +115,15 @@ def _clock(motions: Motions, poses: Trajectory) -> tuple[float, str]:
         & (misfits <= np.roll(misfits, -1))
     )
     offsets = min(offsets[good], key=abs) + np.linspace(-OFFSET_STEP, OFFSET_STEP, 21)
-    misfits = left(offsets)
-    offset = offsets[misfits.argmin()]
+    offset = offsets[left(offsets).argmin()]
     words = (
         f"the poses' clock is about {abs(offset):.2f} s {'ahead of' if offset > 0 else 'behind'} the scans'; "
         "put both on one clock, or leave the poses out and let the scans give them"
     )
-    return float(misfits.min()), words if abs(offset) > LEAST_OFFSET else ""
+    yield each(np.array([offset]))[0], words if abs(offset) > LEAST_OFFSET else ""
 
 
-def _mounting(motions: Motions, given: Array) -> tuple[float, str]:
+def _mounting(motions: Motions, given: Array) -> tuple[Array, str]:
     rotation = scipy.spatial.transform.Rotation
 
     def mounted(mount: Array) -> Array:
@@ -139,4 +152,6 @@ def _mounting(motions: Motions, given: Array) -> tuple[float, str]:
         words = (
             "the poses are in a camera's axes, with z forward; add --pose-frame camera and its --calibration"
         )
-    return motions.left_by(mounted(mount)), words if np.greater((metres, degrees), LEAST_MOUNT).any() else ""
+    return motions.misfits_of(mounted(mount)), words if np.greater(
+        (metres, degrees), LEAST_MOUNT
+    ).any() else ""

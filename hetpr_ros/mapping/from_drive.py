@@ -141,7 +141,9 @@ def _blind_stretches(steps: list[Step]) -> Findings:
     """Find fault with a drive whose scans, for a while, could not tell how far it went."""
     metres, since_ns = 0.0, steps[0].stamp_ns
     for step in steps:
-        metres, since_ns = (metres + step.doubt[0], since_ns) if step.doubt[0] else (0.0, step.stamp_ns)
+        metres, since_ns = (
+            (metres + step.doubt[0], since_ns) if step.doubt[0] else (metres / 2, step.stamp_ns)
+        )
         if metres > LONGEST_BLIND:
             seconds = (since_ns - steps[0].stamp_ns) / 1e9
             return Findings(

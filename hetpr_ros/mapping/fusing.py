@@ -40,13 +40,15 @@ MOST_IMAGES = 96  # of a patch; a robot that stands or turns on the spot would a
 def fusing(drafts: Sequence[Draft], poses: Trajectory, spacing: float) -> Iterator[Callable[[Scan], None]]:
     """Yield a function that adds a scan to some maps, which share the first one's fused surfaces."""
     settings, check = drafts[0].settings, MotionCheck(poses)
-    places, imaged = [_Places(draft, spacing) for draft in drafts], Keyframes(*IMAGE_STEP)
+    places = [_Places(draft, spacing) for draft in drafts]
+    imaged, stored = Keyframes(*IMAGE_STEP), Keyframes(*STORED_IMAGE_STEP)
     stamps: list[int] = []
 
     def add(scan: Scan) -> None:
         scan, pose = without_body(scan, settings), poses.at(scan.stamp_ns)
         stamps.append(scan.stamp_ns)
-        frame = partial(_Frame.of, scan, poses, pose, settings, imaged.due(scan.stamp_ns, pose))
+        due = imaged.due(scan.stamp_ns, pose)
+        frame = partial(_Frame.of, scan, poses, pose, settings, due, due and stored.due(scan.stamp_ns, pose))
         submit(frame, patches.add)
         for each in places:
             each.add(scan, poses, submit)
@@ -96,13 +98,19 @@ class _Frame:
     pose: Array
     voxels: Array  # from its position, along the map's axes, each counted as one hit
     image: Array | None
+    packed: Array | None  # the image, if the map keeps it
 
     @classmethod
-    def of(cls, scan: Scan, poses: Trajectory, pose: Array, settings: Settings, imaged: bool) -> "_Frame":
+    def of(
+        cls, scan: Scan, poses: Trajectory, pose: Array, settings: Settings, imaged: bool, stored: bool
+    ) -> "_Frame":
         points = moved_points(scan, poses, rigid(np.eye(3), -pose[:3, 3]), settings.deskew)
         voxels = downsample(points, settings.voxel, settings.max_range)
         voxels[:, 3] = 1
-        return cls(scan.stamp_ns, pose, voxels, range_image(points, pose[:3, :3].T) if imaged else None)
+        image = range_image(points, pose[:3, :3].T) if imaged else None
+        return cls(
+            scan.stamp_ns, pose, voxels, image, pack_image(image) if image is not None and stored else None
+        )
 
 
 @dataclass
@@ -122,7 +130,7 @@ class _Patches:
         self.along: list[float] = []  # of each frame
         self.ranged: list[int] = []
         self._drafts, self._check, self._submit = drafts, check, submit
-        self._voxel, self._stored = fused_voxel(drafts[0].settings), Keyframes(*STORED_IMAGE_STEP)
+        self._voxel = fused_voxel(drafts[0].settings)
         # A patch is finished once the next one is whole too, as its frames may see through what was there.
         self._recent: deque[_Patch] = deque(maxlen=3)
         self._position, self._pending = np.zeros(3), 0
@@ -154,11 +162,10 @@ class _Patches:
         if len(patch.images) > MOST_IMAGES:  # the one that adds least is the nearest to the one before
             steps = np.diff([pose[:3] for pose, _ in patch.images], axis=0)
             del patch.images[1 + int(np.sum(steps**2, axis=(1, 2)).argmin())]
-        if self._stored.due(frame.stamp_ns, frame.pose):
+        if frame.packed is not None:
             self.ranged.append(len(self.along))
-            packed = pack_image(image)
             for draft in self._drafts:
-                draft.add_image(packed)
+                draft.add_image(frame.packed)
 
     def _finish(self, index: int) -> None:
         if len(self._recent) >= -index:

@@ -25,6 +25,7 @@ REACH = 30.0  # m from the route, within which cells are drawn
 PLACE_STEP = 4.0  # m between the places that are drawn from
 FLOOR_DEPTH = 0.3  # m below the ground, down to which a point is still floor
 JOINED = 1.5  # voxels; two points that are nearer belong to one surface, and the cells between them too
+ROBOT_RADIUS = 0.2  # m around the LiDAR's path that are free, since it passed there
 BEARINGS = 1440
 STOREY = 2.0  # m; routes that cross with more height between them are on different floors
 STACKED_WITHIN = 3.0  # m, as seen from above, within which two routes cross
@@ -123,21 +124,27 @@ def _draw(lidar_map: Map, places: Array, cell: float, heights: tuple[float, floa
         lambda place: _seen_from(lidar_map, place, chosen, cell, heights),
         progress(chosen, "drawing the grid"),
     ):
-        _paint(shades, (seen.floor - corner) / cell, 0.5 * lidar_map.voxel / cell)
+        _paint(shades, (seen.floor - corner) / cell, 0.75 * lidar_map.voxel / cell, False)
         _trace(shades, (seen.walls - corner) / cell, OCCUPIED)
         sights.append((seen.sight - corner) / cell)
+    if lidar_map.header["aggregate"]:  # the robot has been there, whatever its LiDAR could not see
+        _paint(shades, (_driven(lidar_map, places, cell) - corner) / cell, ROBOT_RADIUS / cell, True)
     for sight in sights:  # only now are all the walls there to stop them
         _trace(shades, sight, FREE)
-    if lidar_map.header["aggregate"]:  # the robot has been there, whatever its LiDAR could not see
-        route = lidar_map.route
-        route = route[np.isin(scipy.spatial.KDTree(lidar_map.positions).query(route)[1], places), :2]
-        steps = np.stack([route[:-1], route[1:]], axis=1)
-        steps = steps[np.linalg.norm(steps[:, 1] - steps[:, 0], axis=1) < PLACE_STEP]
-        _trace(shades, (steps - corner) / cell, FREE)
     (low, high), (left, right) = (
         np.flatnonzero(np.append((shades != UNKNOWN).any(axis=axis), False))[[0, -1]] for axis in (1, 0)
     )
     return shades[low : high + 1, left : right + 1], corner + cell * np.array([left, low])
+
+
+def _driven(lidar_map: Map, places: Array, step: float) -> Array:
+    """Return x and y at short steps along the route beside some places."""
+    route = lidar_map.route
+    route = route[np.isin(scipy.spatial.KDTree(lidar_map.positions).query(route)[1], places), :2]
+    lengths = np.linalg.norm(np.diff(route, axis=0), axis=1)
+    counts = np.where(lengths < PLACE_STEP, lengths // step, 0).astype(int) + 1
+    rows = np.interp(np.arange(counts.sum() + 1), np.append(0, counts.cumsum()), np.arange(len(route)))
+    return np.column_stack([np.interp(rows, np.arange(len(route)), axis) for axis in route.T])
 
 
 def _seen_from(lidar_map: Map, place: int, others: Array, cell: float, heights: tuple[float, float]) -> _Seen:
@@ -195,11 +202,12 @@ def _trace(shades: Array, lines: Array, shade: int) -> None:
 
 
 @kernel
-def _paint(shades: Array, centres: Array, half: float) -> None:
-    """Mark the unknown cells of a square around each centre as free."""
+def _paint(shades: Array, centres: Array, radius: float, over_walls: bool) -> None:
+    """Mark the cells of a disc around each centre as free."""
     for i in range(len(centres)):
         x, y = centres[i, 0], centres[i, 1]
-        for row in range(max(int(y - half), 0), min(int(y + half) + 1, shades.shape[0])):
-            for column in range(max(int(x - half), 0), min(int(x + half) + 1, shades.shape[1])):
-                if shades[row, column] == UNKNOWN:
+        for row in range(max(int(y - radius), 0), min(int(y + radius) + 1, shades.shape[0])):
+            for column in range(max(int(x - radius), 0), min(int(x + radius) + 1, shades.shape[1])):
+                inside = (column + 0.5 - x) ** 2 + (row + 0.5 - y) ** 2 <= max(radius * radius, 0.5)
+                if inside and (over_walls or shades[row, column] == UNKNOWN):
                     shades[row, column] = FREE

@@ -14,10 +14,10 @@ DOUBLED_WITHIN = 50.0  # m; two copies of a street that are further apart do not
 CHECKED_MEETINGS = 24
 MEASURED_SEAMS = 6
 CONFLICTING = 0.3  # share of an earlier pass that a later one's rays go through
-DOUBTED_MEETINGS = 4  # of those that conflict, where the later pass is sought in the earlier one
+DOUBTED_MEETINGS = 3  # of those that conflict, where the later pass is sought in the earlier one
 SOUGHT_PLACES = 4  # at each
 SEARCH_RADIUS = 150.0  # m
-OWN_PLACES = (2, 12)  # the least and the most that are asked for
+OWN_PLACES = (2, 8)  # the least and the most that are asked for
 PLACES_PER_QUERY = 25
 RIGHT_WITHIN = 1.0  # m
 
@@ -46,6 +46,8 @@ def _revisits(lidar_map: Map, finder: Finder, since: float) -> Findings:
         if conflicts[row] > CONFLICTING and not findings.fault:
             along = checked[row].along[1]
             findings.weak.append(lidar_map.layout.spans[checked[row].patches[1]].tolist())
+            if checked[row].metres < SIDE_BY_SIDE[1] and seam_at(placed, placed, checked[row]):
+                continue
             harmless = widest_seam(placed.typical_range(along))
             if fixes := _sought(placed, finder, along, harmless):
                 widths.append(float(np.median([fix.metres for fix in fixes])))

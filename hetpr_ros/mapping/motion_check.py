@@ -34,6 +34,8 @@ TURN_WEIGHT = 0.1  # the conflict that makes a run as telling as a turn of one r
 AGREEING = 0.12  # traffic and foliage give up to this
 CONFLICTING = 0.25
 HOPELESS = 0.35  # as the median of a drive
+SEEN_AGAIN = 0.1  # share of a run's points; with fewer, its scans may just not overlap under those poses
+CLEARLY = 1.5  # times as many must be seen again, for the scans alone to be believed over those poses
 LEAST_MISFIT = 0.2  # m by which the poses must misplace a typical point, for a cause to be sought
 LONGEST_LEVER = 15.0  # m; the range of that point is taken to be no more
 
@@ -81,7 +83,9 @@ class MotionCheck:
         frame = _Frame(stamp_ns, pose, along, points, image, 0.0)
         if self._recent:
             earlier = self._recent[-min(LAG, len(self._recent))]
-            frame = frame._replace(conflict=_conflict(earlier, frame, inverse(pose) @ earlier.pose))
+            frame = frame._replace(
+                conflict=conflict(*_verdicts(earlier, frame, inverse(pose) @ earlier.pose))
+            )
             self._conflicts.append((along, frame.conflict))
         self._recent.append(frame)
         if len(self._recent) == RUN and len(self._conflicts) % LAG == 0:
@@ -144,27 +148,31 @@ class MotionCheck:
         return ""
 
     def _registered(self, frames: tuple[_Frame, ...]) -> _Run:
-        """Register a run from the given poses, and from none as well if its scans still conflict then."""
-        before, runs = _run_conflict(frames, np.array([frame.pose for frame in frames])), []
+        """Register a run from the given poses, and from none as well if its scans hardly agree then."""
+        before, runs = _agreement(frames, np.array([frame.pose for frame in frames]))[0], []
         for odometry in (self._poses, None):
             follower = ScanOdometry()
             for frame in frames:
                 follower.add(Scan.from_array(frame.points, frame.stamp_ns), odometry)
             poses = (follower.trajectory() or self._poses).at([frame.stamp_ns for frame in frames])
+            after, seen = _agreement(frames, poses)
             runs.append(
-                _Run(frames, poses, before, np.inf if follower.lost_ns else _run_conflict(frames, poses))
+                (seen * (1 - after) * (CLEARLY if odometry else 1), _Run(frames, poses, before, after))
             )
-            if runs[0].after < AGREEING / 2:
+            if after < AGREEING and seen > SEEN_AGAIN:
                 break
-        return min(runs, key=lambda run: run.after * (1 if run is runs[0] else 1.5))
+        return max(runs, key=lambda pair: pair[0])[1]
 
 
-def _conflict(earlier: _Frame, later: _Frame, T_later_earlier: Array) -> float:
-    return conflict(*verdicts(later.image, T_later_earlier, earlier.points[::CHECKED_STRIDE].copy()))
+def _verdicts(earlier: _Frame, later: _Frame, T_later_earlier: Array) -> Array:
+    return verdicts(later.image, T_later_earlier, earlier.points[::CHECKED_STRIDE].copy())
 
 
-def _run_conflict(frames: tuple[_Frame, ...], poses: Array) -> float:
-    pairs = range(len(frames) - LAG)
-    return float(
-        np.mean([_conflict(frames[i], frames[i + LAG], inverse(poses[i + LAG]) @ poses[i]) for i in pairs])
-    )
+def _agreement(frames: tuple[_Frame, ...], poses: Array) -> tuple[float, float]:
+    """Return a run's mean conflict under some poses, and the share of its points that were seen again."""
+    counts = [
+        _verdicts(frames[i], frames[i + LAG], inverse(poses[i + LAG]) @ poses[i])
+        for i in range(len(frames) - LAG)
+    ]
+    checked = sum(len(frame.points) for frame in frames[:-LAG]) / CHECKED_STRIDE
+    return float(np.mean([conflict(*pair) for pair in counts])), sum(seen for _, seen in counts) / checked

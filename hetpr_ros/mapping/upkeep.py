@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 import numpy as np
-import scipy
 
+from ..geometry.neighbours import nearest_neighbours
 from ..maps.range_images import vote
 from ..motion.matching import Target
 from ..support.kernels import Array
@@ -16,6 +16,7 @@ NEIGHBOURS = 8
 NEIGHBOURHOOD = 1.7  # voxels
 GONE_NEIGHBOURS = 0.4  # share of them
 ROUNDS = 3
+NEAR = 2.5  # voxels from what is gone, within which points are looked at for that
 
 
 def seen_through(
@@ -27,17 +28,19 @@ def seen_through(
         vote(image, T_sensor_points, points, votes)
     gone = (votes[:, 0] >= least) & (votes[:, 0] > SEEN_WEIGHT * votes[:, 1])
     if gone.any():
-        near = np.flatnonzero(
-            Target(points[gone], np.eye(4), voxel).near(points, np.eye(4), 2 * NEIGHBOURHOOD * voxel)
-        )
-        gone[near] = _spread(points[near, :3], gone[near], NEIGHBOURHOOD * voxel)
+        near = np.flatnonzero(Target(points[gone], np.eye(4), voxel).near(points, np.eye(4), NEAR * voxel))
+        gone[near] = _spread(points[near], gone[near], NEIGHBOURHOOD * voxel)
     return gone, ~gone & (votes[:, 1] > 0)
 
 
 def _spread(points: Array, gone: Array, radius: float) -> Array:
-    doubtful, tree = np.flatnonzero(~gone), scipy.spatial.KDTree(points, balanced_tree=False)
-    neighbours = tree.query(points[doubtful], NEIGHBOURS + 1, distance_upper_bound=radius)[1][:, 1:]
-    needed, gone = GONE_NEIGHBOURS * np.sum(neighbours < len(points), axis=1), np.append(gone, False)
+    if len(points) <= NEIGHBOURS:
+        return gone
+    doubtful = np.flatnonzero(~gone)
+    neighbours = nearest_neighbours(points, NEIGHBOURS + 1)[doubtful]  # with the point itself
+    offsets = (points[neighbours] - points[doubtful, None])[:, :, :3]
+    close = np.einsum("ijk,ijk->ij", offsets, offsets) < radius * radius
+    needed = GONE_NEIGHBOURS * (close.sum(axis=1) - 1)
     for _ in range(ROUNDS):
-        gone[doubtful] = gone[neighbours].sum(axis=1) > needed
-    return gone[:-1]
+        gone[doubtful] = (gone[neighbours] & close).sum(axis=1) > needed
+    return gone

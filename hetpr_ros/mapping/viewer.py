@@ -39,6 +39,7 @@ def view_map(lidar_map: Map, track: str | Path | None = None, port: int = VIEW_P
         return ((positions - centre) @ turn.T).astype(np.float32)
 
     points, outline = shown(lidar_map.overview(SHOWN_POINTS)), Outline.of(lidar_map)
+    distance = max(float(np.abs(shown(lidar_map.route)).max()), 20.0)
     low, high = np.percentile(points[:, 2], [1, 99.5])
     colours = colormaps["viridis"]((points[:, 2] - low) / max(high - low, 0.1), bytes=True)[:, :3]
     with redirect_stdout(StringIO()):  # its banner
@@ -46,7 +47,12 @@ def view_map(lidar_map: Map, track: str | Path | None = None, port: int = VIEW_P
     try:
         server.gui.configure_theme(show_share_button=False)  # sharing would send the map through a relay
         cloud = server.scene.add_point_cloud(
-            "/surfaces", points, colours, point_size=lidar_map.voxel / 2, precision="float32"
+            "/surfaces",
+            points,
+            colours,
+            point_size=lidar_map.voxel / 2,
+            point_shading="flat",
+            precision="float32",
         )
         loops = np.stack([outline.loops[:, 1], outline.loops[:, 1] + 5 * lidar_map.up], axis=1)
         for (name, colour), lines, width in zip(
@@ -62,19 +68,18 @@ def view_map(lidar_map: Map, track: str | Path | None = None, port: int = VIEW_P
                 "/tracked drive",
                 positions,
                 np.uint8(TRACK_COLOURS)[localised],
-                point_size=2 * lidar_map.voxel,
+                point_size=max(2 * lidar_map.voxel, distance / 100),
+                point_shading="flat",
                 point_shape="circle",
                 precision="float32",
             )
-        top = float(points[:, 2].max()) + 0.1
-        ceiling = server.gui.add_slider("Cut above", float(low), top, 0.1, top)
+        top = float(np.ceil(points[:, 2].max()))
+        ceiling = server.gui.add_slider("Cut above", float(np.floor(low)), top, 0.1, top)
 
         @ceiling.on_update
         def cut(_: object) -> None:
             with server.atomic():
                 cloud.points, cloud.colors = points[below := points[:, 2] < ceiling.value], colours[below]
-
-        distance = max(float(np.abs(shown(lidar_map.route)).max()), 20.0)
 
         @server.on_client_connect
         def look(client: viser.ClientHandle) -> None:

@@ -83,6 +83,8 @@ class Map:
     def settings(self) -> Settings:
         """Those that it was built with, less any that this release does not know or allow."""
         settings, stored = Settings(), self.header["settings"]
+        with suppress(HetprError):
+            return settings.updated(stored | {"weights": ""})
         for name in 2 * [name for name in stored if name != "weights"]:  # twice, as some limit each other
             with suppress(HetprError):
                 settings = settings.updated({name: stored[name]})

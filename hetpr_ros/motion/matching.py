@@ -12,7 +12,7 @@ from ..scene.surfels import Surfels, nearest, surfels_of
 from ..support.kernels import Array, kernel
 
 FACING = 0.7  # cosine between a direction and the normal of a surface that pins it
-PINNING_POINTS = 4.0  # on such surfaces; where a LiDAR's rings cross a corner, a few seem to face any way
+PINNING_POINTS = 8.0  # on such surfaces; where a LiDAR's rings cross a corner, a few seem to face any way
 COARSER = 2.5
 MOST_ROUNDS = 4
 SETTLED = 0.4  # voxels by which a round moves a typical point

@@ -134,9 +134,11 @@ class ScanOdometry:
         pose, free = fit.coasting()
         if self._velocity is None and not odometry:  # there is no prediction to fall back on
             pose = fit.pose
-        self._blind = (self._blind + seconds) * free
+        self._blind = np.where(free, self._blind + seconds, self._blind / 2)
         doubt = (
-            np.multiply(ODOMETRY_DRIFT, metres * free) if odometry else self._blind * seconds * ACCELERATION
+            np.multiply(ODOMETRY_DRIFT, metres * free)
+            if odometry
+            else free * self._blind * seconds * ACCELERATION
         )
         self._support += (fit.support - self._support) * (0.5 if self._support else 1)
         missed = change_between(predicted, pose) * np.repeat([1, self._range], 3)
@@ -145,7 +147,10 @@ class ScanOdometry:
         return Step(stamp_ns, nearest_rigid(pose), doubt)
 
     def _register(self, cloud: Array, predicted: Array, noise: Array | None, others: list[Array]) -> Fit:
-        """Register from the predicted pose, and from guesses and `others` if the scan fits badly there."""
+        """Register from the predicted pose, and from guesses and `others` if the scan fits badly there.
+
+        The first of those is where the sensor would be at its last velocity.
+        """
         assert self._target
         target, voxel, few = self._target, self._voxel, cloud[::ROUGH_STRIDE].copy()
         steady = self._velocity is not None and noise is None
@@ -177,7 +182,9 @@ class ScanOdometry:
             rival.matched < OVERRULING[1] or rival.support < USUAL_SUPPORT * self._support
         ):
             return fit
-        return rival if merit(rival) > BETTER * merit(fit) else fit
+        if merit(rival) <= BETTER * merit(fit):
+            return fit
+        return rival._replace(start=predicted if noise is None else others[0])
 
     def _advance(self, seconds: float) -> Array:
         return np.eye(4) if self._velocity is None else changed(np.eye(4), self._velocity * seconds)
@@ -215,7 +222,7 @@ def follow_scans(
 ) -> list[Step]:
     """Return the steps of a recording's LiDAR, from its first scan or in the frame of `odometry`."""
     follower = ScanOdometry()
-    for scan in progress(scans, "odometry"):
+    for scan in scans:
         follower.add(scan, odometry)
         if unbroken and follower.lost_ns is not None:
             raise HetprError(
@@ -229,5 +236,5 @@ def follow_scans(
 
 def scan_odometry(scans: Iterable[Scan], unbroken: bool = False) -> Trajectory:
     """Return the path of a recording's LiDAR, from its first scan. It drifts."""
-    stamps, poses, _ = zip(*follow_scans(scans, None, unbroken), strict=True)
+    stamps, poses, _ = zip(*follow_scans(progress(scans, "odometry"), None, unbroken), strict=True)
     return Trajectory.from_matrices(stamps, poses, NAME)

@@ -74,7 +74,10 @@ def test_a_node_that_stays_behind_takes_the_newest_scan_and_counts_the_rest(cloc
     clock.now += 1.1
     assert (taken(waiting), waiting.skipped) == ([9], 8)
     add(waiting, range(10, 15))
-    assert taken(waiting) == [*range(10, 15)]
+    assert taken(waiting) == [14]
+    clock.now += 1.1
+    add(waiting, range(15, 20))
+    assert taken(waiting) == [*range(15, 20)]
 
 
 def test_scans_wait_for_lagging_odometry_and_none_is_skipped(clock):
@@ -118,8 +121,11 @@ def test_odometry_that_resets_or_has_no_mounting_gives_no_correction(revisit):
     assert unmounted.odometry
     stamps, rows = revisit.truth.stamps_ns, revisit.truth.rows.copy()
     rows[stamps > scan.stamp_ns] = AT_REST
-    frames = following(Trajectory(stamps, rows)).at(scan)
-    assert (frames.T_odom_sensor, "reset" in frames.problem) == (None, True)
+    robot = following(Trajectory(stamps, rows))
+    before, after = (
+        robot.at(replace(scan, stamp_ns=scan.stamp_ns + frames * PERIOD_NS)) for frames in (-5, 5)
+    )
+    assert (before.problem, after.T_odom_sensor is None, "reset" in after.problem) == ("", True, True)
 
 
 def test_the_status_is_lost_without_a_pose_an_output_or_scans(clock):

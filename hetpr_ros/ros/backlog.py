@@ -1,5 +1,6 @@
 """The scans that have arrived and are still to be localised."""
 
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from ..scans.scan import Scan
 from ..scans.windows import LATE, Continuity
 
 PATIENCE = 1.0  # seconds that a scan waits for its odometry
-BEHIND = 1.0  # seconds without catching up, after which only the newest scan is worth the work
+BEHIND = 1.0  # seconds without catching up, after which only the newest scan is worked on for as long again
 
 
 class Arrival(NamedTuple):
@@ -26,7 +27,7 @@ class Backlog:
         self.frames = self.skipped = 0
         self._awaited = awaited
         self._waiting: deque[Arrival] = deque()
-        self._caught_up = 0.0
+        self._caught_up = self._skipped_at = -math.inf
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -46,13 +47,11 @@ class Backlog:
         if not (waiting and self._ready(waiting[0], now)):
             self._caught_up = now
             return None
-        while now - self._caught_up > BEHIND and len(waiting) > 1 and self._ready(waiting[1], now):
+        behind = now - self._caught_up > BEHIND or now - self._skipped_at < BEHIND
+        while behind and len(waiting) > 1 and self._ready(waiting[1], now):
             waiting.popleft()
-            self.skipped += 1
+            self.skipped, self._skipped_at = self.skipped + 1, now
         return waiting.popleft()
-
-    def clear(self) -> None:
-        self._waiting.clear()
 
     def _ready(self, arrival: Arrival, now: float) -> bool:
         return now - arrival.at > PATIENCE or not self._awaited(arrival.scan)

@@ -36,7 +36,7 @@ class RobotFrames:
         self._followed = self._supplies or options.publish_tf
         self._topic: History | None = None
         self._progress = (-1, 0.0)  # the odometry's newest stamp, and when that was first seen
-        self._before_ns = 0  # the stamp of the scan that was last asked about
+        self._before_ns = -LONGEST_STEP_NS  # the stamp of the scan that was last asked about
 
     def add_pose(self, stamp_ns: int, row: list[float], frames: Frames) -> None:
         if self._topic is None or self._topic.frames != frames:
@@ -68,11 +68,13 @@ class RobotFrames:
 
     def at(self, scan: Scan) -> FramesAtScan:
         options, stamp_ns = self._options, scan.stamp_ns
+        first_ns = self._before_ns if 0 < stamp_ns - self._before_ns < LONGEST_STEP_NS else stamp_ns
+        self._before_ns = stamp_ns
         T_sensor_base = self.tree.pose(Frames(self._in_tf(scan).moving, options.base_frame), stamp_ns)
-        poses, doubt = self._poses(scan) if self._followed else (None, "")
+        poses, doubt = self._poses(scan, first_ns) if self._followed else (None, "")
         if poses is None:
             return FramesAtScan(None, None, options.odom_frame, T_sensor_base, doubt)
-        problem = fault_of(poses, stamp_ns, stamp_ns) or doubt
+        problem = fault_of(poses, first_ns, stamp_ns) or doubt
         # Poses that are in the map's frame already have no odom frame to correct.
         certain = not problem and poses.frames.fixed != options.map_frame
         return FramesAtScan(
@@ -83,14 +85,10 @@ class RobotFrames:
             problem,
         )
 
-    def _poses(self, scan: Scan) -> tuple[Trajectory | None, str]:
+    def _poses(self, scan: Scan, first_ns: int) -> tuple[Trajectory | None, str]:
         """Return the LiDAR's poses in the robot's odometry, and why they are doubtful or absent."""
         options, frames = self._options, self._in_tf(scan)
-        step_ns, self._before_ns = scan.stamp_ns - self._before_ns, scan.stamp_ns
-        span = (
-            scan.stamp_ns - step_ns * (0 < step_ns < LONGEST_STEP_NS) - MARGIN_NS,
-            scan.stamp_ns + MARGIN_NS,
-        )
+        span = first_ns - MARGIN_NS, scan.stamp_ns + MARGIN_NS
         if options.odometry_topic and not self._topic:
             return None, f"there is no {options.odometry}; check the topic"
         source = self._topic.during(span) if self._topic else None

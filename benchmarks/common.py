@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +26,11 @@ SEED = 11
 HELIPR_SENSORS = ("ouster", "velodyne", "avia", "aeva")
 
 
-def kept_map(path: Path, drive: Callable[[], Drive], spacing: float = 5.0) -> Map:
+def kept_map(path: Path, drive: Callable[[], Drive], spacing: float = 5.0, share: float = 1.0) -> Map:
+    """Return the map of the first `share` of a drive, which is built only once."""
     if not path.exists():
         scans = drive()
-        build_map(scans, scans.truth, path, spacing=spacing)
+        build_map(islice(scans, round(share * len(scans))), scans.truth, path, spacing=spacing)
     return Map(path)
 
 

@@ -17,22 +17,23 @@ MOVABLE = 2.0  # m above the ground, below which things come and go
 class Weights(NamedTuple):
     """What each finding counts against a pose, in short rays. `benchmarks/verification.py` fits them."""
 
-    loose: float = 0.08
+    loose: float = 0.074
     unknown: float = 0.015
-    crossed: float = 0.85  # by a ray that still ends on the map, as through a hedge or a window
-    astray: float = 2.0  # by one that does not
-    movable: float = 1.15  # a whole patch of rays, for each low patch that has changed
+    crossed: float = 0.74  # by a ray that still ends on the map, as through a hedge or a window
+    astray: float = 1.8  # by one that does not
+    movable: float = 1.2  # a whole patch of rays, for each low patch that has changed
     doubt: float = (
         13.0  # patches that are taken to contradict any pose, so that a few parked cars prove nothing
     )
     # Where one pose explains nearly all that it sees, a rival is also judged by what it fails to explain.
-    unexplained_loose: float = 0.6
+    unexplained_loose: float = 1.1
     unexplained_movable: float = 0.2
     changed_movable: float = 3.8  # how much such a pose's own low short rays take away from that
-    least_doubt: float = 5.5  # patches
+    least_doubt: float = 1.0  # patches
+    slide_doubt: float = 5.4  # patches, when a pose is weighed against a step aside
     # Against being off the map:
-    unmapped: float = 0.08  # an unknown ray
-    off_map: float = -0.7  # the log odds that a query reaches somewhere all the same
+    unmapped: float = 0.079  # an unknown ray
+    off_map: float = -0.5  # the log odds that a query reaches somewhere all the same
 
 
 WEIGHTS = Weights()
@@ -65,6 +66,10 @@ class Evidence(NamedTuple):
     def odds(self, w: Weights = WEIGHTS) -> float:
         """Return the log odds of what bears the pose out against what contradicts it."""
         return np.log((self.hit + LOOSE_SUPPORT * self.loose + 1) / self._against(w, w.doubt))
+
+    def loss_at(self, slid: "Evidence", w: Weights = WEIGHTS) -> float:
+        """Return the log odds that the same rays lose a step aside. Moved clutter plays no part in that."""
+        return self.lead_over(slid, w._replace(doubt=w.slide_doubt, least_doubt=w.slide_doubt))
 
     def odds_of_being_mapped(self, w: Weights = WEIGHTS) -> float:
         """Return the lead in log odds over being somewhere that the map does not hold."""

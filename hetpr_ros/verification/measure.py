@@ -95,7 +95,11 @@ class Fit:
     def constraint(self) -> float:
         """The log odds that a step aside loses."""
         rough = min(self.odds - replace(slid, sample=self.sample.few).odds for slid in self.slides)
-        return rough if rough > PLAIN_LOSS else min(map(self.lead_over, self.slides))
+        return (
+            rough
+            if rough > PLAIN_LOSS
+            else float(min(self.evidence.loss_at(slid.evidence) for slid in self.slides))
+        )
 
     def lead_over(self, rival: "Fit") -> float:
         if rival.sample is not self.sample:

@@ -1,0 +1,148 @@
+"""Fits the weights of `hetpr_ros.verification.evidence`, and prints them beside those in use.
+
+The data are simulated worlds of FIT_SEED and every so-many-th scan of the real recordings. The part `indoors`
+and the scoreboard at every scan then report on others.
+"""
+
+from argparse import Namespace
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from hetpr_ros import Map, Recognizer, Scan, Settings, Trajectory, build_map
+from hetpr_ros.geometry.transforms import separation
+from hetpr_ros.scans.aggregation import Submap, aggregate
+from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.simulation.worlds import WORLDS
+from hetpr_ros.verification.evidence import WEIGHTS, Evidence, Weights
+from hetpr_ros.verification.verdict import UNIT
+
+from .common import Rows, kept_map, shared_recordings, submaps
+
+FIT_SEED = 11
+# Metres of route, speed, and the share of the route that is mapped.
+SCENES = {
+    "office": (90, 4, 0.5),
+    "hall": (100, 5, 1.0),
+    "car_park": (400, 10, 1.0),
+    "restocked_warehouse": (200, 7, 0.5),
+    "warehouse": (85, 5, 1.0),
+}
+QUERIES = {"velodyne": 50, "aeva": 120}
+STRIDES = {"kitti00": 19, "nclt": 7, "orchard": 23, "balm_hall": 4, "warsaw_in_out": 2, "warsaw_corridor": 2}
+RIVALS = 4
+HEADROOM = 0.88  # share of the margin that no wrong pose may reach
+# These guard against a few cars that stand alike on two floors by chance, which is too rare for a sample.
+HELD = ("doubt", "unexplained_movable", "changed_movable")
+STEPS = 3000
+
+Query = tuple[Submap, np.ndarray]  # and its true pose
+
+
+def run(options: Namespace) -> Rows:
+    if not (kept := options.work / "verification.npz").exists():
+        records = [
+            record
+            for case in (*simulated(options, FIT_SEED, 1), *_real(options))
+            for record in _records(*case)
+        ]
+        np.savez(kept, *map(np.array, zip(*records, strict=True)))
+    groups, on_map, right, *measured = np.load(kept).values()
+
+    def merit(weights: Weights) -> tuple[float, float]:
+        """Return the mean share found, taken softly, and the best score of a wrong pose; 1 is the margin."""
+        scores = _scores(weights, *measured)
+        found = right / (1 + np.maximum(scores, 1e-3) ** -8)
+        shares = [found[on_map & (groups == group)].mean() for group in np.unique(groups[on_map])]
+        return float(np.mean(shares)), float(scores[~right].max())
+
+    def objective(weights: Weights) -> float:
+        found, worst = merit(weights)
+        return (
+            found - 3 * max(worst - HEADROOM, 0) - 0.004 * np.abs(np.log(np.divide(weights, WEIGHTS))).sum()
+        )
+
+    rng, best, value = np.random.default_rng(0), WEIGHTS, objective(WEIGHTS)
+    free = [name not in HELD for name in Weights._fields]
+    for _ in range(STEPS):
+        tried = Weights(*best * np.exp(rng.normal(0, 0.25, len(best)) * (rng.random(len(best)) < 0.2) * free))
+        if (own := objective(tried)) > value:
+            best, value = tried, own
+    yield f"{len(groups)} queries", "In use", "Fitted"
+    yield from zip(Weights._fields, WEIGHTS, map(float, best), strict=True)
+    yield from zip(("found", "best wrong score"), merit(WEIGHTS), merit(best), strict=True)
+    for group in np.unique(groups[on_map]):
+        own = on_map & (groups == group)
+        yield group, *(float(np.mean((right & (_scores(w, *measured) > 1))[own])) for w in (WEIGHTS, best))
+
+
+def simulated(options: Namespace, seed: int, times: int) -> Iterator[tuple[str, Map, Iterator[Query], float]]:
+    """Yield indoor maps with queries on and off them, on other days and among people, and the tolerance."""
+    for kind, (length, speed, share) in SCENES.items():
+        world = WORLDS[kind](length, seed)
+        lidar_map = kept_map(
+            options.work / f"{kind}_{seed}.hetpr", partial(Drive, world, "velodyne", speed=speed), 2, share
+        )
+        for day, (sensor, count) in enumerate(QUERIES.items(), 1):
+            drive = Drive(world, sensor, seed + day, reverse=day == 1, speed=speed / times, traffic=True)
+            yield kind, lidar_map, with_truth(drive, count * times), 1.0
+
+
+def with_truth(drive: Drive, count: int) -> Iterator[Query]:
+    return ((submap, drive.truth.at(submap.stamp_ns)) for submap in submaps(drive, count))
+
+
+def _real(options: Namespace) -> Iterator[tuple[str, Map, list[Query], float]]:
+    recordings = shared_recordings()
+    for name, stride in STRIDES.items() if recordings else ():
+        split, views = recordings.splits()[name], recordings.views(name)
+        for number, (mapped, seen) in enumerate((mapped, seen) for mapped in views for seen in views):
+            if not (path := options.work / f"{name}_{mapped}.hetpr").exists():
+                drive, settings = (
+                    recordings.drive(name, "map", mapped),
+                    Settings(aggregate=recordings.VIEWS[mapped][1]),
+                )
+                poses = Trajectory.from_matrices(drive.stamps_ns, drive.poses)
+                build_map(_scans(drive), poses, path, settings, split.get("spacing", [5])[0])
+            drive, frames = recordings.drive(name, "query", seen), recordings.VIEWS[seen][1]
+            scans, doubtful = _scans(drive), np.subtract(split.get("doubtful", []), split["query"][0])
+            odometry = Trajectory.from_matrices(drive.stamps_ns, recordings.drifting_odometry(drive.poses))
+            lasts = [i for i in range(frames + number % stride, len(scans), stride) if i not in doubtful]
+            queries = [
+                (aggregate(scans[i - frames + 1 : i + 1], odometry, Settings()), drive.poses[i])
+                for i in lasts
+            ]
+            yield name, Map(path), queries, split.get("tolerance", 3)
+
+
+def _scans(drive) -> list[Scan]:
+    return [Scan.from_array(*frame) for frame in zip(drive.clouds, drive.stamps_ns, strict=True)]
+
+
+def _records(group: str, lidar_map: Map, queries: Iterator[Query], tolerance: float) -> Iterator[tuple]:
+    """Yield, for each query with a fit, the evidence of that, of its two slides and of its close rivals."""
+    searcher = Recognizer(lidar_map).searcher
+    for submap, truth in queries:
+        if not (fits := searcher.search(submap, None, None, 1).fits):
+            continue
+        best, (metres, degrees) = fits[0], separation(fits[0].pose, truth)
+        rivals = [rival for rival in fits[1:] if rival.sample is best.sample]
+        allowances = [rival.handicap - best.handicap for rival in rivals] + [np.inf] * RIVALS
+        evidence = [fit.evidence for fit in (best, *best.slides, *rivals, *[best] * RIVALS)]
+        on_map = np.linalg.norm(lidar_map.route - truth[:3, 3], axis=1).min() < 7.5
+        yield group, on_map, metres < tolerance and degrees < 10, evidence[: 3 + RIVALS], allowances[:RIVALS]
+
+
+def _scores(weights: Weights, evidence: np.ndarray, allowances: np.ndarray) -> np.ndarray:
+    """Return what `judge` goes by, for all queries at once, as a share of what it asks for."""
+    rules, (best, *others) = (
+        Settings().verification,
+        (Evidence(*counts.T) for counts in evidence.transpose(1, 0, 2)),
+    )
+    losses = [best.loss_at(slid, weights) / rules.min_constraint for slid in others[:2]]
+    leads = [
+        best.lead_over(rival, weights) + extra for rival, extra in zip(others[2:], allowances.T, strict=True)
+    ]
+    margins = np.divide([*leads, best.odds_of_being_mapped(weights)], rules.min_margin)
+    return np.min([*losses, *margins], axis=0) / UNIT * (best.overlap > rules.min_overlap)

@@ -33,8 +33,8 @@ QUERIES = {"velodyne": 50, "aeva": 120}
 STRIDES = {"kitti00": 19, "nclt": 7, "orchard": 23, "balm_hall": 4, "warsaw_in_out": 2, "warsaw_corridor": 2}
 RIVALS = 4
 HEADROOM = 0.88  # share of the margin that no wrong pose may reach
-# These guard against a few cars that stand alike on two floors by chance, which is too rare for a sample.
-HELD = ("doubt", "unexplained_movable", "changed_movable")
+# These guard against chance likenesses, such as of a few cars on two floors, too rare for a sample.
+HELD = ("doubt", "unexplained_movable", "changed_movable", "least_doubt")
 STEPS = 3000
 
 Query = tuple[Submap, np.ndarray]  # and its true pose

@@ -6,7 +6,7 @@ from ..support.kernels import Array
 
 # Registration takes its points for independent, and the map for exact. These widen its covariance for both.
 CORRELATION = 9.0
-MAP_ERROR = np.array([0.005, 0.005, 0.002, *np.radians([0.02] * 3)])  # m and radians
+MAP_ERROR = np.array([0.005, 0.005, 0.001, *np.radians([0.02] * 3)])  # m and radians
 UNCONSTRAINED = 30.0  # m; the deviation along a direction that no surface fixes
 
 

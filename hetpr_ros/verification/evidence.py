@@ -22,23 +22,21 @@ class Weights(NamedTuple):
     crossed: float = 0.74  # by a ray that still ends on the map, as through a hedge or a window
     astray: float = 1.8  # by one that does not
     movable: float = 1.2  # a whole patch of rays, for each low patch that has changed
-    doubt: float = (
-        13.0  # patches that are taken to contradict any pose, so that a few parked cars prove nothing
-    )
+    doubt: float = 13.0  # patches that are taken to contradict any pose, so that a few cars prove nothing
     # Where one pose explains nearly all that it sees, a rival is also judged by what it fails to explain.
-    unexplained_loose: float = 1.1
+    unexplained_loose: float = 1.3
     unexplained_movable: float = 0.2
     changed_movable: float = 3.8  # how much such a pose's own low short rays take away from that
-    least_doubt: float = 1.0  # patches
+    least_doubt: float = 4.0  # patches
     slide_doubt: float = 5.4  # patches, when a pose is weighed against a step aside
     # Against being off the map:
     unmapped: float = 0.079  # an unknown ray
-    off_map: float = -0.5  # the log odds that a query reaches somewhere all the same
+    off_map: float = -0.56  # the log odds that a query reaches somewhere all the same
 
 
 WEIGHTS = Weights()
 LOOSE_SUPPORT = 0.3  # of a hit
-REFUTED = 1.5  # times as many contradictions, which a rival must have before its unknown rays count
+REFUTED = 1.5  # times as many contradictions, and a patch more, before a rival's unknown rays count
 
 
 class Evidence(NamedTuple):
@@ -81,7 +79,7 @@ class Evidence(NamedTuple):
 
         A rival that only the map's gaps count against may be right, as on the far side of a symmetric hall.
         """
-        refuted = rival.short + rival.astray > REFUTED * (self.short + self.astray)
+        refuted = rival.short + rival.astray > REFUTED * (self.short + self.astray) + self.rays / self.patches
         gained = np.maximum(rival._unexplained(w) - self._unexplained(w), 0) * refuted
         own = self.short + (w.changed_movable - 1) * self.short_low + self.astray
         own += w.loose / 2 * self.loose + w.unknown * self.unknown + w.least_doubt * self.rays / self.patches

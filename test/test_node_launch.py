@@ -87,7 +87,7 @@ def test_every_parameter_can_be_given_on_the_launch_line(launch):
         "near": "[1, 2.5]",
         "initialpose": "",
     }
-    wanted |= {"method": "ring_pp", "transform_tolerance": 1e-05, "use_sim_time": True}
+    wanted |= {"method": "ring_pp", "transform_tolerance": 1e-05, "verify": True, "use_sim_time": True}
     heard = launch(*(f"{name}:={value if value != '' else repr('')}" for name, value in wanted.items()))
     assert heard == wanted | {"name": "/recognizer"}
 

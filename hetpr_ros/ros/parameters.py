@@ -41,6 +41,9 @@ def read_parameters(node: Node) -> tuple[Options, Settings]:
     own = [name for name in values if name not in settings.flat() and _meant_for(list(options.flat()), name)]
     options = options.updated({name: values.pop(name) for name in own})
     settings = settings.updated(values)
+    if not settings.verify:
+        node.get_logger().warning("verify is false, but tracking needs verified poses, so it stays on")
+        settings = settings.updated({"verify": True})
     for name in set(given) & set(known):
         node.undeclare_parameter(name)
     node.declare_parameters(

@@ -43,6 +43,14 @@ AT_THE_FLOORS = (
     "test_cloud_files.py",
     "test_benchmark.py::test_a_dask_cluster_gives_the_same_figures",
 )
+VIEWING = """
+from pathlib import Path
+from urllib.request import ProxyHandler, build_opener
+from hetpr_ros import Map
+from hetpr_ros.mapping.viewer import view_map
+with view_map(Map("site.hetpr"), Path("tracked.tum"), 8080) as address:
+    assert b"<html" in build_opener(ProxyHandler({})).open(address).read()
+"""
 
 
 class Workspace:
@@ -121,6 +129,7 @@ def test_python_3_10_with_every_library_at_its_floor(workspace):
     pins = " ".join(f"'{name}=={version}'" for name, version in FLOORS.items() if name not in PINNED)
     floors.run(f"pip install {pins} pytest hypothesis src/hetpr_ros/")
     floors.map_and_locate(METHODS)
+    floors.run(f"python -c '{VIEWING}'")
     floors.run("pytest -q " + " ".join(f"src/hetpr_ros/test/{name}" for name in AT_THE_FLOORS))
 
 

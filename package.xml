@@ -18,6 +18,7 @@
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
   <exec_depend>python3-venv</exec_depend>
+  <exec_depend>python3-yaml</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
   <exec_depend>rclpy</exec_depend>
   <exec_depend>sensor_msgs</exec_depend>

@@ -47,7 +47,14 @@ class Fix(NamedTuple):
     def leads_to(self, other: "Fix") -> bool:
         way = abs(other.along - self.along)
         metres, degrees = separation(self.shift @ other.pose, other.found)
-        return way < LONGEST_LINK and metres < AGREED_METRES + DRIFT * way and degrees < AGREED_DEGREES
+        # Two earlier passes may lie side by side, and a group must keep to one.
+        one_pass = abs(other.found_along - self.found_along) < way + STRETCH
+        return (
+            one_pass
+            and way < LONGEST_LINK
+            and metres < AGREED_METRES + DRIFT * way
+            and degrees < AGREED_DEGREES
+        )
 
 
 class Finder:

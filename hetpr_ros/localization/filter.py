@@ -14,6 +14,7 @@ BIAS_DRIFT = np.array([2e-4, np.radians(5e-4)])  # and what each square root of 
 PER_METRE = np.repeat([0.015, np.radians(0.06)], 3)  # what it adds to the pose, in m and radians
 PER_RADIAN = np.repeat([0.02, 0.02], 3)  # and each radian of turning
 PER_STEP = np.repeat([0.002, np.radians(0.02)], 3)
+ROCKING_STEPS = 10  # over which corrections of tilt are averaged
 SURPRISE = 4.0  # deviations; where the surfaces differ by more, the odometry has slipped
 
 
@@ -22,6 +23,10 @@ class PoseFilter:
         self.pose, self._up, self._biases = pose, up, np.zeros(2)
         self._covariance = np.diag([*np.zeros(6), *BIASES**2])
         self._covariance[:6, :6] = covariance
+        self._tilts = np.eye(3) - np.outer(up, up)
+        self._rocking = (
+            0.0  # the variance of tilt that a step adds unknown to the odometry, as to that of wheels
+        )
 
     @property
     def covariance(self) -> Array:
@@ -37,6 +42,7 @@ class PoseFilter:
         self.pose = changed(self.pose @ step, slopes[:6, 6:] @ self._biases)
         noise = doubt**2 * (PER_METRE**2 * metres + (PER_RADIAN * radians) ** 2 + PER_STEP**2)
         self._covariance = slopes @ self._covariance @ slopes.T + np.diag([*noise, *BIAS_DRIFT**2 * metres])
+        self._covariance[3:6, 3:6] += self._rocking * self._tilts
 
     def correct(self, measured: Array, axes: Array, information: Array) -> float:
         """Take in a registered pose, which has so much information along each of some changes.
@@ -54,6 +60,8 @@ class PoseFilter:
         shared = rows @ self._covariance
         gain = np.linalg.solve(shared @ rows.T + np.diag(noise), shared).T
         change = gain @ gaps
+        tilt = change[3:6] @ self._tilts @ change[3:6]
+        self._rocking += (tilt - self._rocking) / ROCKING_STEPS
         self.pose, self._biases = changed(self.pose, change[:6]), self._biases + change[6:]
         self._covariance -= gain @ shared
         self._covariance = (self._covariance + self._covariance.T) / 2

@@ -21,6 +21,7 @@ from .hypotheses import Hypothesis
 
 RAISED_POINTS = 450
 GROUND_POINTS = 100
+ARM = 6.0  # m
 SLACK = 0.5  # m by which a predicted pose may leave points off, beyond three of its deviations
 MOST_SLACK = 1.5
 LOYALTY = 4.0  # m by which a place must be nearer than the one in use, to replace it
@@ -65,8 +66,9 @@ class Tracker:
 
     @property
     def deviation(self) -> float:
-        """Of the position, along the direction in which it is least certain."""
-        return float(np.sqrt(np.linalg.eigvalsh(self.filter.covariance[:3, :3])[-1]))
+        """Of the position or of a point at ARM from it, in the direction in which that is least certain."""
+        covariance = self.filter.covariance
+        return float(np.sqrt(np.linalg.eigvalsh([covariance[:3, :3], ARM**2 * covariance[3:, 3:]]).max()))
 
     def register(self, frame: Frame, others: list[Array]) -> Check:
         """Register a scan at the predicted pose and, unless it fits there as usual, at some other guesses."""

@@ -1,0 +1,117 @@
+"""Single queries in places that look alike, or that a sensor sees little of."""
+
+import numpy as np
+import pytest
+from helpers import assert_found, turned
+from rooms import UPWARD, Scene, clutter, line
+
+from hetpr_ros import Recognizer, Settings, Trajectory, build_map
+from hetpr_ros.geometry.transforms import planar, separation
+from hetpr_ros.scans.windows import query_windows
+from hetpr_ros.settings import METHODS
+from hetpr_ros.simulation.drive import Drive
+from hetpr_ros.simulation.mesh import box
+from hetpr_ros.simulation.worlds import WORLDS
+
+
+def hall(z=0.0, height=5.0):
+    """Return a hall that is the same when turned by 180 degrees."""
+    pillars = [box([x, y, z], [0.5, 0.5, height]) for x in (-10, 0, 10) for y in (-4, 4)]
+    return [
+        box([0, 0, z], [34, 24, height]),
+        *pillars,
+        *(box([14 * s, -2 * s, z], [6, 4, height]) for s in (1, -1)),
+    ]
+
+
+@pytest.fixture(scope="module")
+def furnished(tmp_path_factory):
+    scene = Scene(hall() + clutter(1, 18, (-9, 9), (-11, -1, 1, 11)))
+    return scene, Recognizer(
+        scene.mapped(line((-15, -8, 0.7), (15, -8, 0.7), 0.8), tmp_path_factory.mktemp("hall"))
+    )
+
+
+def test_the_far_side_of_a_symmetric_hall_is_found_and_not_flipped(furnished):
+    scene, recognizer = furnished
+    answers = [
+        (recognizer.recognize(scene.points(pose)), pose) for pose in line((-12, 7, 0.7), (12, 7, 0.7), 4)
+    ]
+    assert all(separation(answer.pose, pose)[0] < 0.2 for answer, pose in answers if answer.accepted)
+    assert sum(answer.accepted for answer, _ in answers) >= 4
+
+
+@pytest.mark.parametrize("height", [0.4, 1.9])
+def test_a_lidar_that_sees_no_floor_is_put_at_its_height(furnished, height):
+    scene, recognizer = furnished
+    pose = planar(0.3, -3, -7.5, height)
+    assert_found(recognizer.recognize(scene.points(pose, UPWARD)), pose, metres=0.15)
+
+
+def test_an_inverted_lidar_is_still_found_indoors(furnished):
+    scene, recognizer = furnished
+    pose = turned("x", 180, [2, -7.5, 1.2])
+    assert_found(recognizer.recognize(scene.points(pose)), pose, metres=0.15)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_every_method_meets_the_flipped_rival_in_a_bare_hall(tmp_path, method):
+    scene = Scene(hall())
+    lidar_map = scene.mapped(
+        [*line((-12, -8, 0.7), (12, -8, 0.7), 1.5), *line((12, 8, 0.7), (-12, 8, 0.7), 1.5)], tmp_path
+    )
+    pose = planar(0, 3, -7.6, 0.7)
+    answer = Recognizer(lidar_map, Settings(method=method)).recognize(scene.points(pose))
+    assert not answer.accepted
+    if method == "bev_search":
+        (first, *_), (second, *_), *_ = answer.measurements
+        assert (answer.code, round(separation(first, second)[1])) == ("rivalled", 180)
+
+
+def test_cars_do_not_choose_between_like_floors(tmp_path):
+    def floors(day):
+        return Scene(
+            [
+                part
+                for n in range(3)
+                for part in hall(3 * n, 2.7) + clutter(3 * day + n, 25, (-9, 9), (-11, 0, 11), 3 * n)
+            ]
+        )
+
+    lap = [pose for n in range(3) for pose in line((-14, -8, 3 * n + 1.8), (14, -8, 3 * n + 1.8), 1.5)]
+    recognizer, later = Recognizer(floors(0).mapped(lap, tmp_path)), floors(1)
+    assert not any(recognizer.recognize(later.points(pose)).accepted for pose in lap[::6])
+    assert_found(recognizer.recognize(floors(0).points(lap[25])), lap[25])
+
+
+def test_an_office_and_a_street_in_one_map(tmp_path):
+    world = WORLDS["site"](160, 2)
+    mapping, drive = Drive(world, "velodyne", speed=8), Drive(world, "velodyne", 1, reverse=True, speed=8)
+    recognizer, frames = (
+        Recognizer(build_map(mapping, mapping.truth, tmp_path / "map.hetpr", spacing=2)),
+        range(5, 200, 10),
+    )
+    answers = [recognizer.recognize(drive.scan(frame), drive.odometry) for frame in frames]
+    errors = np.array([separation(answer.pose, drive.truth.at(answer.stamp_ns))[0] for answer in answers])
+    accepted = np.array([answer.accepted for answer in answers])
+    assert (errors[accepted] < 0.3).all()
+    assert accepted[:10].all()  # the street
+    assert (errors[15:] < 0.3).any()  # the office, where a right pose is among the best even if it is refused
+
+
+@pytest.mark.parametrize("stalled", [3, 6])
+def test_odometry_that_stalls_gives_no_pose_behind(site, world, stalled):
+    drive, recognizer = Drive(world, "aeva", 1), Recognizer(site)
+    for last in (40, 70, 95):
+        scans, stamps = [drive.scan(frame) for frame in range(last - 9, last + 1)], drive.odometry.stamps_ns
+        poses = drive.odometry.at(np.minimum(stamps, scans[-1 - stalled].stamp_ns))
+        answer = recognizer.recognize(scans, Trajectory.from_matrices(stamps, poses))
+        assert not answer.accepted or separation(answer.pose, drive.truth.at(answer.stamp_ns))[0] < 0.5
+        assert_found(recognizer.recognize(scans, drive.odometry), drive.truth.at(answer.stamp_ns))
+
+
+@pytest.mark.parametrize(("sensor", "frames"), [("hemisphere", 20), ("velodyne", 1), ("aeva", 1)])
+def test_the_frames_themselves_say_how_many_to_merge(world, sensor, frames):
+    drive = Drive(world, sensor)
+    *_, last = query_windows([drive.scan(frame) for frame in range(22)], drive.odometry, 0, Settings())
+    assert len(last) == frames

@@ -26,7 +26,7 @@ def test_build_locate_and_evaluate_agree(hetpr, bags, revisit, read_rows, tmp_pa
 
     hetpr("locate", site, bags / "query", "--odometry", "/odom", "--csv", table)
     assert table.read_text().startswith(
-        "query_stamp_ns,map_stamp_ns,score,accepted,x,y,z,qx,qy,qz,qw,reason\n"
+        "query_stamp_ns,map_stamp_ns,score,accepted,x,y,z,qx,qy,qz,qw,reason,code\n"
     )
     rows = read_rows(table)
     assert len(rows) == 12

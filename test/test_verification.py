@@ -1,17 +1,22 @@
 """Single queries in places that look alike, or that a sensor sees little of."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import assert_found, turned
 from rooms import UPWARD, Scene, clutter, line
 
-from hetpr_ros import Recognizer, Settings, Trajectory, build_map
+from hetpr_ros import Recognizer, Scan, Settings, Trajectory, build_map
 from hetpr_ros.geometry.transforms import planar, separation
+from hetpr_ros.reasons import UNCONSTRAINED
+from hetpr_ros.scans.aggregation import aggregate
 from hetpr_ros.scans.windows import query_windows
 from hetpr_ros.settings import METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.mesh import box
 from hetpr_ros.simulation.worlds import WORLDS
+from hetpr_ros.verification.verdict import judge
 
 
 def hall(z=0.0, height=5.0):
@@ -115,3 +120,18 @@ def test_the_frames_themselves_say_how_many_to_merge(world, sensor, frames):
     drive = Drive(world, sensor)
     *_, last = query_windows([drive.scan(frame) for frame in range(22)], drive.odometry, 0, Settings())
     assert len(last) == frames
+
+
+def test_a_lone_wall_leaves_the_position_open_however_well_its_outline_fits(furnished):
+    scene, recognizer = furnished
+    pose, searcher = planar(0.3, -3, -7.5, 0.7), recognizer.searcher
+    best = searcher.search(
+        aggregate([Scan.from_array(scene.points(pose), 0)], None, recognizer.settings), None, None, 1
+    ).fits[0]
+    wall = replace(
+        best, rows=best.rows[np.abs(best.rows[:, :3] @ best.T_local_sensor[:3, :3] @ pose[1, :3]) > 0.99]
+    )
+    wall.__dict__["constraint"] = best.constraint
+    rules = recognizer.settings.verification
+    assert (best.loose_directions, judge([best], rules).reason) == (0, "")
+    assert (wall.loose_directions, judge([wall], rules).reason) == (2, UNCONSTRAINED)

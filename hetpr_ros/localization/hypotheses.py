@@ -20,7 +20,6 @@ CHANCE = (0.22, 0.66)
 CONFIRMED = 1.0  # the lead that must have added up
 SETTLED = 2.5  # the most that is remembered, and what a prior is worth
 OVERRULED = 0.75  # share of the margin by which a pose may trail in this search, and still be confirmed
-LOOSEST = 0.4  # m; the deviation of a pose that may be confirmed
 
 
 @dataclass(eq=False)
@@ -93,7 +92,7 @@ class Hypotheses:
 
     def confirmed(self, best: Fit, distinctive: bool) -> Hypothesis | None:
         """Return the hypothesis that is certain enough, if any. `best` is the last search's best fit."""
-        if distinctive:
+        if distinctive and not best.loose_directions:
             return next((own for own in self.all if own.fit is best and own.offered), None)
         if not self.all or (fit := (leader := self.all[0]).fit) is None or not leader.offered:
             return None
@@ -101,10 +100,12 @@ class Hypotheses:
         if self.lead(leader) < CONFIRMED or best.odds - fit.odds > OVERRULED * margin:
             return None
         mapped = fit.evidence.odds_of_being_mapped() > margin / 2 and fit.evidence.overlap > rules.min_overlap
-        pinned = np.linalg.eigvalsh(fit.covariance[:3, :3])[-1] < LOOSEST**2
         return (
             leader
-            if mapped and pinned and fit.constraint > rules.min_constraint * UNIT / 2 and anchored(fit)
+            if mapped
+            and not fit.loose_directions
+            and fit.constraint > rules.min_constraint * UNIT / 2
+            and anchored(fit)
             else None
         )
 

@@ -22,6 +22,7 @@ LIFTS = np.arange(-1.5, 3.3, 0.15)  # m by which a sensor that sees no floor may
 SKY = 5  # of those steps above the skyline, where the map must show nothing
 LEAST_SKYLINE = 8  # points that must end where the map does
 SKYLINE_ERROR = 0.06  # m
+LOOSE = 0.4  # m; the deviation from which surfaces do not fix a direction
 
 
 class Start(NamedTuple):
@@ -73,6 +74,11 @@ class Fit:
     @cached_property
     def covariance(self) -> Array:
         return covariance_of(*self.constraints, self.local.T_map_local)
+
+    @property
+    def loose_directions(self) -> int:
+        """Along how many of its three directions the surfaces leave the position open."""
+        return int(np.count_nonzero(np.linalg.eigvalsh(self.covariance[:3, :3]) > LOOSE**2))
 
     @cached_property
     def freest(self) -> Array:

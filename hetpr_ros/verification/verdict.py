@@ -34,6 +34,8 @@ def judge(fits: Sequence[Fit], rules: VerificationSettings) -> Verdict:
     margin = min([mapped, *(best.lead_over(rival) / UNIT for rival in rivals)])
     if (constraint := best.constraint / UNIT) < rules.min_constraint:
         return Verdict(min(margin, constraint), UNCONSTRAINED)
+    if best.loose_directions > 1:  # as before a lone wall; a step aside has tried only one of them
+        return Verdict(0.0, UNCONSTRAINED)
     if margin < rules.min_margin:
         return Verdict(margin, RIVALLED)
     return Verdict(margin, "") if anchored(best) else Verdict(0.0, MOVED)

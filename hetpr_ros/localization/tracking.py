@@ -35,6 +35,7 @@ DROP = 0.6  # in quality, from that of the last few scans, which raises the susp
 REMEMBERED = 5
 BEYOND_DOUBT = 2.2  # a quality that no other place gives
 CONTINUITY = (0.65, 0.85)  # shares of the usual that a scan needs if it fits the map as usual, and if not
+SLIPPED = 0.9  # and if it was registered first, which makes even another street follow on fairly well
 SURPRISING_TURN = 3.0  # degrees
 
 
@@ -110,7 +111,7 @@ class Tracker:
         follows = follows_on(frame, self.frames, share)
         if not follows and drop < 1:  # the odometry may have slipped
             registered = replace(frame, pose=inverse(self.hypothesis.T_map_path) @ check.pose)
-            follows = follows_on(registered, self.frames, share) or follows
+            follows = follows_on(registered, self.frames, SLIPPED) or follows
         return steady if follows is None and drop < 1 else follows
 
     def _drop(self, check: Check) -> float:

@@ -10,8 +10,17 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hetpr_ros import Recognizer, Scan, Trajectory, build_map, build_map_from_cloud, open_scans, read_cloud
-from hetpr_ros.geometry.transforms import planar, transform
+from hetpr_ros import (
+    Localizer,
+    Recognizer,
+    Scan,
+    Trajectory,
+    build_map,
+    build_map_from_cloud,
+    open_scans,
+    read_cloud,
+)
+from hetpr_ros.geometry.transforms import planar, separation, transform
 from hetpr_ros.sources.bags.messages import POINT_CLOUD, decode_scan
 
 
@@ -98,3 +107,23 @@ def test_the_scoreboard_and_evaluate_agree_on_real_livox_data(shared, hetpr, tmp
     hetpr("evaluate", tmp_path / "map", bags / "query_wide", *options)
     results = json.loads((tmp_path / "results.json").read_text())
     assert (results["revisits"], results["recall_at_1"]) == (row["revisits"], row["recall1"])
+
+
+def test_a_carry_into_a_like_street_is_not_taken_for_a_slip(shared, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(shared)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    import recordings
+    import track_board
+
+    def stream(drive):
+        scans = [Scan.from_array(c, int(s)) for c, s in zip(drive.clouds, drive.stamps_ns, strict=True)]
+        return scans, Trajectory.from_matrices(drive.stamps_ns, drive.poses)
+
+    site = build_map(*stream(recordings.drive("kitti00", "map", "fov70")), tmp_path / "map")
+    query, order = recordings.drive("kitti00", "query", "fov120"), np.r_[560:575, 154:164]
+    estimates = list(Localizer(site).replay(*stream(track_board.played(query, order))))
+    off = {
+        i: separation(e.pose, query.poses[i])[0] for i, e in zip(order, estimates, strict=True) if e.localised
+    }
+    assert {574, 163} <= set(off)
+    assert max(off.values()) < 3

@@ -57,6 +57,7 @@ class Hypotheses:
     ) -> None:
         """Take in a search, whose view is new by a share of `novelty`. `favoured` tells a prior's poses."""
         known, self.all, fresh = self.all, [], -np.inf
+        admitted: list[tuple[Hypothesis, float]] = []
         for fit in fits:
             same = [old for old in known if self._is(old, fit, T_path_sensor)]
             if fit.evidence.odds_of_being_mapped() < 0 and not (same and same[0] is known[0]):
@@ -66,12 +67,16 @@ class Hypotheses:
             own.T_map_path, own.fit = fit.pose @ inverse(T_path_sensor), fit
             own.offered |= offered(fit)
             if favoured(fit.pose):
-                own.evidence, own.offered = SETTLED, True
+                admitted.append((own, fit.odds))
             fresh = fresh if same else max(fresh, fit.odds)
             self.all.append(own)
         if not self.all:
             self._others = 0.0
             return
+        # A prior says nothing between the poses that it admits, so this view counts in full among them.
+        for own, own_odds in admitted:
+            behind = max(max(other for _, other in admitted) - own_odds - CHANCE[1], 0)
+            own.evidence, own.offered = SETTLED - (1 - novelty) * behind, True
         odds = np.array([own.fit.odds for own in self.all if own.fit])
         best = fits[0]
         others = max(

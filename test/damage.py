@@ -8,6 +8,7 @@ import resource
 import sys
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +31,9 @@ def map_reader(folder, sidecar):
     scans = map(Scan.from_array, sample.stored_clouds(), sample.stamps_ns)
     poses = Trajectory.from_matrices(sample.stamps_ns, sample.poses)
     path = build_map(scans, poses, folder / "site.hetpr", own).path
-    settings = Settings(max_range=35) if sidecar else own  # descriptors for others are kept beside the map
+    settings = (
+        replace(own, method="ring_pp") if sidecar else own
+    )  # descriptors for others are kept beside the map
     points = Recognizer(path, settings).map.cloud(1, Settings())[::2]
     [target] = folder.glob("*.index" if sidecar else "*.hetpr*")
 

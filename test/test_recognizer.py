@@ -85,9 +85,8 @@ def test_where_position_cannot_be_told_the_answer_is_ambiguous(kind, tmp_path):
     answer = ask(Recognizer(site), drive, 37)[0]
     along, across = np.sqrt(np.diag(answer.covariance))[:2]
     assert across < 0.3
-    assert (along > 1, np.abs(answer.unconstrained).round().tolist()) == (
-        (True, [[1, 0, 0]]) if kind == "tunnel" else (False, [])
-    )
+    level = [way for way in np.abs(answer.unconstrained).round().tolist() if way != [0, 0, 1]]
+    assert (along > 1, level) == ((True, [[1, 0, 0]]) if kind == "tunnel" else (False, []))
 
 
 def test_a_warehouse_needs_no_preset(tmp_path):

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,13 @@ from hetpr_ros import (
 )
 from hetpr_ros.geometry.transforms import planar, separation, transform
 from hetpr_ros.sources.bags.messages import POINT_CLOUD, decode_scan
+
+
+@pytest.fixture
+def recordings(shared, monkeypatch):
+    monkeypatch.syspath_prepend(shared)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    return import_module("recordings")
 
 
 def helipr(path, record_bytes):
@@ -75,18 +83,16 @@ def test_cloud_files(shared, name, count):
     assert len(read_cloud(shared / "samples/clouds" / name)) == count
 
 
-def test_the_scoreboard_and_evaluate_agree_on_real_livox_data(shared, hetpr, tmp_path, monkeypatch):
+def test_the_scoreboard_and_evaluate_agree_on_real_livox_data(
+    shared, recordings, hetpr, tmp_path, monkeypatch
+):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", "1")
-    monkeypatch.syspath_prepend(shared)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
     options = ["--recordings", "avia_courtyard", "--bags", tmp_path, "--json", tmp_path / "board.json"]
     subprocess.run([sys.executable, shared / "scoreboard.py", *options], check=True)
     [row] = json.loads((tmp_path / "board.json").read_text())
     assert row["found"] >= 0.85
     assert row["wrong"] == 0
-
-    import recordings
 
     from hetpr_ros.sources.poses.pose_files import write_tum
 
@@ -109,15 +115,13 @@ def test_the_scoreboard_and_evaluate_agree_on_real_livox_data(shared, hetpr, tmp
     assert (results["revisits"], results["recall_at_1"]) == (row["revisits"], row["recall1"])
 
 
-def test_a_carry_into_a_like_street_is_not_taken_for_a_slip(shared, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(shared)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    import recordings
-    import track_board
+def stream(drive):
+    scans = [Scan.from_array(c, int(s)) for c, s in zip(drive.clouds, drive.stamps_ns, strict=True)]
+    return scans, Trajectory.from_matrices(drive.stamps_ns, drive.poses)
 
-    def stream(drive):
-        scans = [Scan.from_array(c, int(s)) for c, s in zip(drive.clouds, drive.stamps_ns, strict=True)]
-        return scans, Trajectory.from_matrices(drive.stamps_ns, drive.poses)
+
+def test_a_carry_into_a_like_street_is_not_taken_for_a_slip(recordings, tmp_path):
+    import track_board
 
     site = build_map(*stream(recordings.drive("kitti00", "map", "fov70")), tmp_path / "map")
     query, order = recordings.drive("kitti00", "query", "fov120"), np.r_[560:575, 154:164]
@@ -127,3 +131,13 @@ def test_a_carry_into_a_like_street_is_not_taken_for_a_slip(shared, tmp_path, mo
     }
     assert {574, 163} <= set(off)
     assert max(off.values()) < 3
+
+
+def test_a_row_of_an_orchard_is_not_taken_for_another(recordings, tmp_path):
+    recognizer = Recognizer(build_map(*stream(recordings.drive("orchard", "map")), tmp_path / "map"))
+    query, found = recordings.drive("orchard", "query"), 0
+    for frame in (*range(195, 207), *range(412, 424)):
+        if (answer := recognizer.recognize(query.clouds[frame])).accepted:
+            assert separation(answer.pose, query.poses[frame])[0] < 1
+            found += 1
+    assert found >= 5

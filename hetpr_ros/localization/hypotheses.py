@@ -10,11 +10,10 @@ from ..settings import VerificationSettings
 from ..support.kernels import Array
 from ..verification.evidence import WEIGHTS
 from ..verification.measure import Fit, Start
-from ..verification.verdict import UNIT, anchored
+from ..verification.verdict import CROWD, UNIT, anchored
 
 # Evidence is in log odds, counted once for each stretch of path that shows a new view.
 KEPT = 6
-CROWD = 4  # where so many poses fit, there may be more of their kind
 # A lead that moved clutter may give by chance adds up to nothing: where none has moved, and where much has.
 CHANCE = (0.22, 0.66)
 CONFIRMED = 1.0  # the lead that must have added up

@@ -11,6 +11,8 @@ from ..settings import VerificationSettings
 from .measure import Fit
 
 UNIT = 5.5  # log odds that make a score, or a setting's margin, of 1
+CROWD = 4  # where so many poses fit, there may be more of their kind than were found
+CROWDED_MARGIN = 1.5  # times the usual, by which the best must then lead
 ANCHOR_RAYS = 200
 ANCHOR_SHORT = 0.07  # share of its rays that may end in free space, beyond that of the older frames
 ANCHOR_SHARE = 0.4  # of the older frames' share of rays on the map, which the anchor scan must reach
@@ -36,7 +38,8 @@ def judge(fits: Sequence[Fit], rules: VerificationSettings) -> Verdict:
         return Verdict(min(margin, constraint), UNCONSTRAINED)
     if best.loose_directions > 1:  # as before a lone wall; a step aside has tried only one of them
         return Verdict(0.0, UNCONSTRAINED)
-    if margin < rules.min_margin:
+    crowded = sum(fit.evidence.odds_of_being_mapped() > rules.min_margin * UNIT for fit in fits) >= CROWD
+    if margin < rules.min_margin * (CROWDED_MARGIN if crowded else 1):
         return Verdict(margin, RIVALLED)
     return Verdict(margin, "") if anchored(best) else Verdict(0.0, MOVED)
 

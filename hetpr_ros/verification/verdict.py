@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..geometry.transforms import separation
 from ..reasons import CONTRADICTED, LOW_OVERLAP, MOVED, RIVALLED, UNCONSTRAINED
 from ..scene.rays import SHORT, hits_along
 from ..settings import VerificationSettings
@@ -12,7 +13,8 @@ from .measure import Fit
 
 UNIT = 5.5  # log odds that make a score, or a setting's margin, of 1
 CROWD = 4  # where so many poses fit, there may be more of their kind than were found
-CROWDED_MARGIN = 1.5  # times the usual, by which the best must then lead
+CROWDED_MARGIN = 1.5  # times the usual, by which the best must lead where the scene repeats
+SAME_WAY = 45.0  # degrees
 ANCHOR_RAYS = 200
 ANCHOR_SHORT = 0.07  # share of its rays that may end in free space, beyond that of the older frames
 ANCHOR_SHARE = 0.4  # of the older frames' share of rays on the map, which the anchor scan must reach
@@ -38,10 +40,16 @@ def judge(fits: Sequence[Fit], rules: VerificationSettings) -> Verdict:
         return Verdict(min(margin, constraint), UNCONSTRAINED)
     if best.loose_directions > 1:  # as before a lone wall; a step aside has tried only one of them
         return Verdict(0.0, UNCONSTRAINED)
-    crowded = sum(fit.evidence.odds_of_being_mapped() > rules.min_margin * UNIT for fit in fits) >= CROWD
-    if margin < rules.min_margin * (CROWDED_MARGIN if crowded else 1):
+    if margin < rules.min_margin * (CROWDED_MARGIN if _repeats(fits, rules) else 1):
         return Verdict(margin, RIVALLED)
     return Verdict(margin, "") if anchored(best) else Verdict(0.0, MOVED)
+
+
+def _repeats(fits: Sequence[Fit], rules: VerificationSettings) -> bool:
+    """Return whether a crowd of poses would each pass alone, and most are shifted rather than turned."""
+    crowd = [fit for fit in fits if fit.evidence.odds_of_being_mapped() > rules.min_margin * UNIT]
+    shifted = sum(separation(fit.pose, fits[0].pose)[1] < SAME_WAY for fit in crowd)
+    return len(crowd) >= CROWD and shifted > len(crowd) / 2
 
 
 def anchored(best: Fit) -> bool:

@@ -57,7 +57,7 @@ def _build(xyz: Array) -> tuple[Array, Array, Array]:
                 axis, widest = a, most - least
         if node < leaves:
             middle = (low + high) // 2
-            _partition(xyz, order, axis, low, high, middle)
+            _partition(xyz, order, np.int64(axis), low, high, middle)
             spans[2 * node, 0], spans[2 * node, 1] = low, middle
             spans[2 * node + 1, 0], spans[2 * node + 1, 1] = middle, high
     return order, spans, boxes
@@ -99,28 +99,33 @@ def _count_within(squares: Array, count: int, limit: np.float32) -> int:
 
 
 @kernel
-def _limit_for(squares: Array, count: int, k: int, guess: float, most: float) -> np.float32:
-    """Return a squared distance that takes in k candidates (more only on ties), given that `most` does."""
+def _limits_for(
+    squares: Array, count: int, k: int, guess: float, most: float
+) -> tuple[np.float32, np.float32]:
+    """Return the squared distance that takes in k candidates, twice; or those just below and at a tie."""
     low, high, limit = np.float32(0), np.float32(most), np.float32(min(guess, most))
     for attempt in range(40):
         within = _count_within(squares, count, limit)
         if within == k:
-            return limit
+            return limit, limit
         low, high = (limit, high) if within < k else (low, limit)
         limit = np.float32(limit * k / max(within, 1))  # on a surface, the count grows with the square
         if attempt > 5 or not low < limit < high:
             limit = np.float32((low + high) / 2)
-    return high
+    return low, high
+
+
+def nearest_neighbours(points: Array, k: int) -> Array:
+    """Return the rows of each point's k nearest points, itself included, unsorted. Needs k points."""
+    xyz = np.array(points[:, :3].T, order="C")
+    return _nearest(xyz, *_build(xyz), k)
 
 
 @kernel
-def nearest_neighbours(points: Array, k: int) -> Array:
-    """Return the rows of each point's k nearest points, itself included, unsorted. Needs k points."""
-    xyz = np.ascontiguousarray(points[:, :3].T)
-    order, spans, boxes = _build(xyz)
-    near, ids = np.empty((3, len(points) + 1), np.float32), np.empty(len(points) + 1, np.int64)
-    squares, chosen = np.empty(len(points), np.float32), np.empty(len(points) + 1, np.int64)
-    found = np.empty((len(points), k), np.int32)
+def _nearest(xyz: Array, order: Array, spans: Array, boxes: Array, k: int) -> Array:
+    near, ids = np.empty((3, len(order) + 1), np.float32), np.empty(len(order) + 1, np.int64)
+    squares, chosen = np.empty(len(order), np.float32), np.empty(len(order) + 1, np.int64)
+    found = np.empty((len(order), k), np.int32)
     limit = np.float32(1e-6)
     for leaf in range(len(spans) // 2, len(spans)):
         size = max(
@@ -137,13 +142,14 @@ def nearest_neighbours(points: Array, k: int) -> Array:
                     break
                 reach *= 1.4
                 count = _gather(xyz, spans, boxes, leaf, reach, near, ids)
-            limit = _limit_for(squares, count, k, limit, reach * reach)
+            sure, limit = _limits_for(squares, count, k, limit, reach * reach)
             taken = 0
             for j in range(count):
                 chosen[taken] = j
-                taken += squares[j] <= limit
-            if taken > k:
-                chosen[:taken] = chosen[:taken][np.argsort(squares[chosen[:taken]])]
+                taken += squares[j] <= sure
+            for j in range(count if taken < k else 0):
+                chosen[taken] = j
+                taken += sure < squares[j] <= limit
             for n in range(k):
                 found[order[i], n] = order[ids[chosen[n]]]
     return found

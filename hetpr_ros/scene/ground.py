@@ -65,8 +65,9 @@ def _follow(points: Array, outward: Array) -> Array:
     for i in range(len(points)):
         cells[i] = _cell(points[i, 0], HALF) * SIDE + _cell(points[i, 1], HALF)
         ends[cells[i] + 1] += 1
-    starts = np.cumsum(ends)
-    ends, z = starts.copy(), np.empty(len(points), np.float32)
+    starts, z = np.zeros(len(ends), np.int64), np.empty(len(points), np.float32)
+    for cell in range(1, len(ends)):
+        starts[cell] = ends[cell] = ends[cell] + ends[cell - 1]
     for i in range(len(points)):
         z[ends[cells[i]]] = points[i, 2]
         ends[cells[i]] += 1

@@ -84,7 +84,8 @@ def refine(field: Array, cells: Array, origin: Array, heading: int) -> tuple[flo
         for first in range(0, len(cells), ROWS):
             for r in range(WINDOW):
                 add_window(sums, r * WINDOW, field, r * side, offsets, first)
-        peak = sums.argmax()
-        if sums.max() / len(cells) > best[0]:
-            best = (sums.max() / len(cells), yaw, row + peak // WINDOW, column + peak % WINDOW)
+        for r in range(WINDOW):
+            for c in range(WINDOW):
+                if sums[r, c] / len(cells) > best[0]:
+                    best = (sums[r, c] / len(cells), yaw, row + r, column + c)
     return best

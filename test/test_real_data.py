@@ -32,6 +32,15 @@ def recordings(shared, monkeypatch):
     return import_module("recordings")
 
 
+def test_a_small_room_is_found_in_a_map_that_has_streets_too(recordings, tmp_path):
+    drive = recordings.drive("warsaw_in_out", "map")
+    scans, poses = list(map(Scan.from_array, drive.clouds, drive.stamps_ns)), drive.poses
+    site = build_map(scans, Trajectory.from_matrices(drive.stamps_ns, poses), tmp_path / "map", spacing=2)
+    recognizer = Recognizer(site)
+    for frame in (3, 4, 5, 7):
+        assert separation(recognizer.recognize(scans[frame]).pose, poses[frame])[0] < 0.3
+
+
 def helipr(path, record_bytes):
     xyz = np.fromfile(path, [("xyz", "<f4", 3), ("rest", f"V{record_bytes - 12}")])["xyz"]
     return Scan.from_array(xyz).points()

@@ -37,12 +37,12 @@ WORTH_REFINING = 0.6  # of the best coarse value
 
 
 class _Peak(NamedTuple):
-    value: float
+    value: float  # its mean value above neutral
     yaw: float
     row: int
     column: int
     tile: int
-    coarse: float  # its mean value above neutral before it was refined
+    coarse: float  # the same before it was refined
 
 
 class BevSearch(Method):
@@ -104,17 +104,18 @@ class BevSearch(Method):
         """Refine the `fewest` best coarse poses of some tiles, and all others that come near the `best`."""
         peaks = []
         for scale, cells in descriptor.items():
+            # A room is a few cells at a street's scale, and the mean of fewer cells is higher by chance.
+            weight = (cells.count / max(other.count for other in descriptor.values())) ** 0.5
             found = self._peaks(
                 cells, wanted & (self._scales == scale), SWEPT_ROWS if fewest else ROWS_BESIDE
             )
             for rank, (total, tile, heading, origin) in enumerate(found):
-                coarse = total / len(cells.coarse) - NEUTRAL
+                coarse = weight * (total / len(cells.coarse) - NEUTRAL)
                 best = max(best, coarse)
                 if rank < fewest or coarse > WORTH_REFINING * best:
                     at = origin + self._shifts[tile]
-                    peaks.append(
-                        _Peak(*refine(self._fine[self._fields[tile]], cells.fine, at, heading), tile, coarse)
-                    )
+                    value, yaw, row, column = refine(self._fine[self._fields[tile]], cells.fine, at, heading)
+                    peaks.append(_Peak(weight * (value - NEUTRAL), yaw, row, column, tile, coarse))
                 elif rank > RESCANNED * (REPEATS + 1):
                     break
         return peaks
@@ -129,7 +130,7 @@ class BevSearch(Method):
             z = ground.ground_at(self._grounds[tile], x - centre[0], y - centre[1]) + ground.SENSOR_HEIGHT
             pose = self._frames[tile] @ planar(yaw, x, y, z)
             if not any(same_pose(pose, other, SAME_METRES * scale) for _, other, _ in found):
-                found.append(((value - NEUTRAL) / (LEVELS - 1 - NEUTRAL), pose, tile))
+                found.append((value / (LEVELS - 1 - NEUTRAL), pose, tile))
                 if len(found) == count:
                     break
         return found

@@ -13,6 +13,7 @@ import pytest
 
 from hetpr_ros import (
     Localizer,
+    Prior,
     Recognizer,
     Scan,
     Trajectory,
@@ -39,6 +40,26 @@ def test_a_small_room_is_found_in_a_map_that_has_streets_too(recordings, tmp_pat
     recognizer = Recognizer(site)
     for frame in (3, 4, 5, 7):
         assert separation(recognizer.recognize(scans[frame]).pose, poses[frame])[0] < 0.3
+
+
+def test_a_carry_into_a_like_row_of_an_orchard_is_noticed_at_once(recordings, tmp_path):
+    last, then = 390, 1285
+    mapping, drive = (
+        recordings.drive("orchard", "map", "fov70"),
+        recordings.drive("orchard", "query", "fov70"),
+    )
+    near = np.flatnonzero(np.abs(mapping.poses[:, :3, 3] - drive.poses[last, :3, 3]).max(axis=1) < 25)
+    scans = [Scan.from_array(mapping.clouds[i], mapping.stamps_ns[i]) for i in near]
+    site = build_map(scans, Trajectory.from_matrices(mapping.stamps_ns, mapping.poses), tmp_path / "map")
+    order, path, localizer = [*range(last - 11, last + 1), then], [np.eye(4)], Localizer(site)
+    for frame in order[1:]:
+        path.append(path[-1] @ np.linalg.solve(drive.poses[frame - 1], drive.poses[frame]))
+    stamps = drive.stamps_ns[: len(order)]
+    localizer.add_prior(Prior(drive.poses[order[0]], 0.5, 5))
+    scans = [Scan.from_array(drive.clouds[frame], stamp) for frame, stamp in zip(order, stamps, strict=True)]
+    *_, before, after = localizer.replay(scans, Trajectory.from_matrices(stamps, path))
+    assert separation(before.pose, drive.poses[last])[0] < 0.2
+    assert after.code == "carried"
 
 
 def helipr(path, record_bytes):

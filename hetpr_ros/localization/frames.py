@@ -101,7 +101,7 @@ def follows_on(frame: Frame, earlier: Sequence[Frame], share: float) -> bool | N
     verdict, usual = None, None
     for other in reversed(earlier):
         if (continuity := frame.continuity(other)) is None:
-            if frame.shares_open_ground(other):
+            if verdict is None and frame.shares_open_ground(other):
                 return True
             continue
         if usual is None:

@@ -34,9 +34,12 @@ SUPPORTED = 0.3  # the least quality at which the map is trusted over the odomet
 DROP = 0.6  # in quality, from that of the last few scans, which raises the suspicion of a carry
 REMEMBERED = 5
 BEYOND_DOUBT = 2.2  # a quality that no other place gives
-CONTINUITY = (0.65, 0.85)  # shares of the usual that a scan needs if it fits the map as usual, and if not
-SLIPPED = 0.9  # and if it was registered first, which makes even another street follow on fairly well
+AS_USUAL = 0.5  # of that drop, within which a scan fits as well as they did
+# Shares of the usual continuity that a scan needs: if it fits as they did, and after so many drops or more.
+CONTINUITY = (0.65, 0.95)
+PLAIN_DROPS = 1.5
 SURPRISING_TURN = 3.0  # degrees
+SLIPPED_TURN = 10.0  # degrees from every guess, which no slip or bump explains
 
 
 class Check(NamedTuple):
@@ -45,6 +48,7 @@ class Check(NamedTuple):
     pose: Array  # T_map_sensor
     rows: Array
     quality: float | None  # None if the scan shows next to no structure
+    foreseen: bool  # whether the pose is near any of the guesses
 
 
 class Tracker:
@@ -76,13 +80,15 @@ class Tracker:
         local, (above, below) = self._local(), (frame.points[part] for part in (frame.raised, ~frame.raised))
         above = above[pick(above, 0.3, RAISED_POINTS)]
         points = np.concatenate([above, below[:: len(below) // GROUND_POINTS + 1]])
-        slack = min(SLACK + 3 * self.deviation, MOST_SLACK)
+        near = min(SLACK + 3 * self.deviation, MOST_SLACK)
 
         def check(guess: Array, slack: float) -> Check:
             pose, rows = align(local.surfels, points, local.T_local_map @ guess, slack, NO_PRIOR)
-            return Check(local.T_map_local @ pose, rows, _quality(ray_ends(local.surfels, above, pose)))
+            quality, pose = _quality(ray_ends(local.surfels, above, pose)), local.T_map_local @ pose
+            gaps = (separation(pose, own) for own in (self.filter.pose, *others))
+            return Check(pose, rows, quality, any(gap < near and turn < SLIPPED_TURN for gap, turn in gaps))
 
-        best = check(self.filter.pose, slack)
+        best = check(self.filter.pose, near)
         for guess in others:
             if self._drop(best) < 1 and self._as_predicted(best):
                 break
@@ -103,22 +109,26 @@ class Tracker:
         frame that did not bear the pose out, the map alone proves nothing: one street fits another.
         """
         drop, steady = self._drop(check), unbroken and self._as_predicted(check)
-        if steady and drop < 0.5 and check.quality is not None and check.quality > BEYOND_DOUBT:
+        if steady and drop < AS_USUAL and check.quality is not None and check.quality > BEYOND_DOUBT:
             return True
         if not unbroken and check.quality is not None and not self.supported(check):
             return False
-        share = float(np.interp(drop if unbroken else 1, [0, 1], CONTINUITY))
-        follows = follows_on(frame, self.frames, share)
-        if not follows and drop < 1:  # the odometry may have slipped
+        drops = drop if unbroken and self.supported(check) else max(self._fall(check), 1)
+        follows = follows_on(frame, self.frames, float(np.interp(drops, [0, PLAIN_DROPS], CONTINUITY)))
+        # The odometry may have slipped. But registering makes even another street follow on fairly well.
+        if not follows and drop < AS_USUAL and check.foreseen:
             registered = replace(frame, pose=inverse(self.hypothesis.T_map_path) @ check.pose)
-            follows = follows_on(registered, self.frames, SLIPPED) or follows
+            follows = follows_on(registered, self.frames, CONTINUITY[1]) or follows
         return steady if follows is None and drop < 1 else follows
 
     def _drop(self, check: Check) -> float:
         """Return how much worse than the last few a scan fits the map: from 1, it is suspect."""
-        if check.quality is None or not self.supported(check):
-            return np.inf
-        return (median(self._qualities or [check.quality]) - check.quality) / DROP
+        return self._fall(check) if self.supported(check) else np.inf
+
+    def _fall(self, check: Check) -> float:
+        if check.quality is None or not self._qualities:
+            return 0.0
+        return (median(self._qualities) - check.quality) / DROP
 
     def _as_predicted(self, check: Check) -> bool:
         metres, degrees = separation(check.pose, self.filter.pose)

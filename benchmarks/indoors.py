@@ -23,6 +23,7 @@ PAIRS = {
     "park": (250, 12, "ouster", ("velodyne", "avia", "hemisphere")),
 }
 PAIR_QUERIES = 30
+ON_MAP = 4.0  # m from the mapped route, which takes in a street's other lane
 
 
 def run(options: Namespace) -> Rows:
@@ -51,6 +52,6 @@ def _outcomes(lidar_map: Map, queries: Iterable[Query]) -> list[tuple[bool, ...]
     for submap, truth in queries:
         answer = recognizer.recognize_submap(submap)
         right = answer.accepted and np.less(separation(answer.pose, truth), (1, 10)).all()
-        on_map = np.linalg.norm(lidar_map.route - truth[:3, 3], axis=1).min() < 2
+        on_map = np.linalg.norm(lidar_map.route - truth[:3, 3], axis=1).min() < ON_MAP
         rows.append((on_map, right, answer.reason.startswith("ambiguous"), answer.accepted and not right))
     return rows

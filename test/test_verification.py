@@ -12,6 +12,7 @@ from hetpr_ros.geometry.transforms import planar, separation
 from hetpr_ros.reasons import UNCONSTRAINED
 from hetpr_ros.scans.aggregation import aggregate
 from hetpr_ros.scans.windows import query_windows
+from hetpr_ros.scene.levelling import Surfaces
 from hetpr_ros.settings import METHODS
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.mesh import box
@@ -102,6 +103,24 @@ def test_an_office_and_a_street_in_one_map(tmp_path):
     assert (errors[accepted] < 0.3).all()
     assert accepted[:10].all()  # the street
     assert (errors[15:] < 0.3).any()  # the office, where a right pose is among the best even if it is refused
+
+
+def test_a_twin_that_is_drawn_at_another_scale_is_still_a_rival(tmp_path):
+    world = WORLDS["hall"](100, 41)
+    mapping, drive = Drive(world, "velodyne", speed=5), Drive(world, "aeva", 43, speed=2.5, traffic=True)
+    recognizer = Recognizer(build_map(mapping, mapping.truth, tmp_path / "map.hetpr", spacing=2))
+    for frame in range(195, 225, 5):
+        answer = recognizer.recognize(drive.scan(frame), drive.odometry)
+        truth = drive.truth.at(answer.stamp_ns)
+        assert min(separation(pose, truth)[0] for pose, *_ in answer.measurements) < 0.3
+
+
+def test_odometry_levels_a_lidar_that_sees_only_foliage():
+    rng, up = np.random.default_rng(0), np.array([0.0, 0, 1])
+    crowns = rng.uniform([-20, -20, 3, 0], [20, 20, 9, 0], (5000, 4)).astype(np.float32)
+    crowns[:2000, 2] = 6 + 0.15 * crowns[:2000, 0]
+    assert Surfaces(crowns).levels()[0].up @ up < np.cos(np.radians(3))
+    np.testing.assert_array_equal(Surfaces(crowns).levels(up)[0].up, up)
 
 
 @pytest.mark.parametrize("stalled", [3, 6])

@@ -44,6 +44,7 @@ class Candidate:
     confident: bool  # whether the method's own threshold accepts it
     estimate_pose: Callable[[], Array]
     centre: int | None = None  # the place whose surroundings matched, if not `place`
+    foremost: bool = False  # among the best of a part of the map whose scores compare poorly with the rest
 
     @cached_property
     def T_map_level(self) -> Array:

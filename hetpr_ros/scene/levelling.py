@@ -17,6 +17,7 @@ ENOUGH_POINTS = 40_000  # to find the ground by
 SEEDS = 48
 TOLERANCE = np.sin(np.radians(8))  # of a normal that counts as a floor's or a wall's
 SAME_AXIS = np.cos(np.radians(20))
+SAME_UP = np.cos(np.radians(2))
 # A wall is a fine floor too, geometrically. These are the odds of each way to mount a sensor.
 UPRIGHT = 1.0
 INVERTED = 0.7
@@ -82,7 +83,7 @@ class Surfaces:
         self._ranges = np.linalg.norm(self._xyz, axis=1)
 
     def levels(self, gravity_up: Array | None = None) -> list[Level]:
-        """Return the plausible levels, best first. `gravity_up` counts only if a floor bears it out."""
+        """Return the plausible levels, best first. If a floor can be seen, it must bear `gravity_up` out."""
         levels = []
         for axis, fit in dominant_axes(
             self._normals, self._weights, [UP] if gravity_up is None else [UP, gravity_up]
@@ -93,14 +94,19 @@ class Surfaces:
                 if gravity_up is not None and up @ gravity_up > SAME_AXIS and share > 0.03:
                     mount = max(1.5 * mount, UPRIGHT)
                 # A sensor that does not look down sees no floor, and that is no fault of the level.
-                looks_down = (
-                    np.mean(self._xyz @ up < -LOOKS_DOWN * self._ranges) > 0.01 if len(self._xyz) else True
-                )
+                looks_down = self._looks_down(up)
                 merit = mount * fit**2 * (0.12 + (share if looks_down else UNSEEN_FLOOR) ** 0.6)
                 levels.append(
                     Level(up, height if looks_down else USUAL_HEIGHT, merit, bool(looks_down and share))
                 )
         levels.sort(key=lambda level: -level.merit)
+        # Foliage with no floor beneath it shows the way up only roughly.
+        if (
+            gravity_up is not None
+            and gravity_up @ levels[0].up < SAME_UP
+            and not self._looks_down(gravity_up)
+        ):
+            levels.insert(0, Level(gravity_up, USUAL_HEIGHT, levels[0].merit, False))
         return [level for level in levels[:3] if level.merit > PLAUSIBLE * levels[0].merit] or levels[:1]
 
     def level_near(self, up: Array) -> Level:
@@ -108,6 +114,9 @@ class Surfaces:
         axis, _ = _refine(self._normals, self._weights, np.array(up))
         up = axis if axis @ up > SAME_AXIS else up
         return Level(up, *self._floor(up))
+
+    def _looks_down(self, up: Array) -> bool:
+        return not len(self._xyz) or bool(np.mean(self._xyz @ up < -LOOKS_DOWN * self._ranges) > 0.01)
 
     def _floor(self, up: Array) -> tuple[float, float]:
         """Return the depth of the floor below the sensor, and the share of all surface that is floor."""

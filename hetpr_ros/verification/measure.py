@@ -19,6 +19,7 @@ NO_PRIOR = np.zeros((6, 6))
 PLANAR = [0, 1, 5]  # x, y and yaw, in a change of pose
 PLAIN_LOSS = 1.0  # log odds, which a few rays show well enough
 LIFTS = np.arange(-1.5, 3.3, 0.15)  # m by which a sensor that sees no floor may be higher than was guessed
+STOREY = 2.0  # m; places this far above each other are on different floors
 SKY = 5  # of those steps above the skyline, where the map must show nothing
 LEAST_SKYLINE = 8  # points that must end where the map does
 SKYLINE_ERROR = 0.06  # m
@@ -117,10 +118,14 @@ def fit(maps: LocalMaps, sample: Sample, start: Start, slack: float) -> Fit:
     """Register a query from a pose that leaves its points up to `slack` metres off."""
     local = maps.around(start.place)
     pose, rows = align(local.surfels, sample.points, local.T_local_map @ start.pose, slack, NO_PRIOR)
-    if len(sample.skyline) and (lift := _lift(local, sample.skyline, pose)) is not None:
-        pose, rows = align(local.surfels, sample.points, rigid(np.eye(3), lift * UP) @ pose, slack, NO_PRIOR)
-        rows = np.vstack([rows, [*UP, 0, 0, 0, SKYLINE_ERROR**-2, SKYLINE_ERROR]])
-    return Fit(sample, local, pose, rows, start.place, start.handicap)
+    found = Fit(sample, local, pose, rows, start.place, start.handicap)
+    if not len(sample.skyline) or (lift := _lift(local, sample.skyline, pose)) is None:
+        return found
+    pose, rows = align(local.surfels, sample.points, rigid(np.eye(3), lift * UP) @ pose, slack, NO_PRIOR)
+    rows = np.vstack([rows, [*UP, 0, 0, 0, SKYLINE_ERROR**-2, SKYLINE_ERROR]])
+    lifted = replace(found, T_local_sensor=pose, rows=rows)
+    # Indoors, the walls of the floor above end at a skyline too.
+    return found if lift > STOREY and found.odds > lifted.odds else lifted
 
 
 def _lift(local: LocalMap, skyline: Array, pose: Array) -> float | None:

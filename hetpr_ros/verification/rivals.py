@@ -9,7 +9,7 @@ from ..geometry.transforms import rigid, same_pose
 from ..maps.map import Map
 from ..scene.rays import SHORT, hits_along
 from .local_maps import LocalMaps
-from .measure import Fit, Start, fit
+from .measure import STOREY, Fit, Start, fit
 from .sample import Sample
 
 SEARCH_SLACK = 1.2  # m by which a searched pose may leave points off
@@ -19,7 +19,6 @@ OUTCLASSED = 1.7  # log odds behind the best, beyond which a pose is no finalist
 PATIENCE = 3  # starts after which the rest are dropped, unless a fit has had these log odds of being mapped:
 PROMISING = 0.4
 HOPELESS = 0.0  # log odds of being on the map, below which no rival is looked for
-STOREY = 2.0  # m; places this far above each other are on different floors
 FLOOR_REACH = 10.0  # m to the side within which a place shows that there is a floor
 SHIFTS = np.arange(-30, 30.1, 0.3)  # m along the freest direction, at which the scene may repeat
 REPEATS = 3

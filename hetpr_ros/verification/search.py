@@ -161,7 +161,7 @@ def _starts(offers: list[Offer], likeliest: View) -> list[Start]:
     worthy = [
         offer
         for offer in offers[: len(offers) // 3 + 1 if handicap else None]
-        if offer.candidate.score > least
+        if offer.candidate.score > least or offer.candidate.foremost
     ]
     return [Start(offer.pose, offer.candidate.centre or 0, handicap) for offer in worthy]
 

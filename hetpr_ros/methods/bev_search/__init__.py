@@ -32,6 +32,7 @@ REPEATS = 6  # how many of those
 SAME_METRES = 2.0  # within which two poses are one, at a street's scale
 CLEAR_LEAD = 0.15  # of a pose on the path, beyond which poses beside the path are sought only nearby
 TWIN_METRES = 60.0
+FOREMOST = 2  # poses of each scale that are offered whatever their scores
 FEWEST_PEAKS = 32
 WORTH_REFINING = 0.6  # of the best coarse value
 
@@ -43,6 +44,13 @@ class _Peak(NamedTuple):
     column: int
     tile: int
     coarse: float  # the same before it was refined
+
+
+class _Found(NamedTuple):
+    score: float
+    pose: Array
+    tile: int
+    foremost: bool  # of its scale, in a map that has several
 
 
 class BevSearch(Method):
@@ -82,11 +90,11 @@ class BevSearch(Method):
     ) -> list[Candidate]:
         wanted = (self._places >= 0) & (True if allowed is None else allowed[self._places])
         peaks = self._refined(descriptor, wanted & ~self._beside, FEWEST_PEAKS)
-        found = self._distinct(peaks, count + 1)
+        found = self._distinct(peaks, count)
         if _lead(found, 0) > CLEAR_LEAD:  # its twin may still lie beside the path, as across a hall
-            wanted &= np.abs(self._frames[:, :3, 3] - found[0][1][:3, 3]).max(axis=1) < TWIN_METRES
+            wanted &= np.abs(self._frames[:, :3, 3] - found[0].pose[:3, 3]).max(axis=1) < TWIN_METRES
         if beside := self._refined(descriptor, wanted & self._beside, 0, max(peaks).coarse if peaks else 0):
-            found = self._distinct(peaks + beside, count + 1)
+            found = self._distinct(peaks + beside, count)
         return [
             Candidate(
                 self._map.nearest_place(pose[:3, 3], allowed),
@@ -94,8 +102,9 @@ class BevSearch(Method):
                 _lead(found, rank) > self.settings.bev_search.min_margin,
                 partial(np.copy, pose),
                 int(self._places[tile]),
+                foremost,
             )
-            for rank, (score, pose, tile) in enumerate(found[:count])
+            for rank, (score, pose, tile, foremost) in enumerate(found[:count])
         ]
 
     def _refined(
@@ -120,19 +129,27 @@ class BevSearch(Method):
                     break
         return peaks
 
-    def _distinct(self, peaks: list[_Peak], count: int) -> list[tuple[float, Array, int]]:
-        """Return the score, pose and tile of the best peaks, each pose once."""
-        found: list[tuple[float, Array, int]] = []
+    def _distinct(self, peaks: list[_Peak], count: int) -> list[_Found]:
+        """Return the best poses, each once: `count` of them if there are enough, and then a runner-up.
+
+        A twin that is drawn at another scale may score far less, so each scale's foremost are among them.
+        """
+        found: list[_Found] = []
+        scales = {self._scales[peak.tile] for peak in peaks}
+        spare = dict.fromkeys(scales, min(FOREMOST, count // 4) * (len(scales) > 1))
         for value, yaw, row, column, tile, _ in sorted(peaks, reverse=True):
             scale = self._scales[tile]
+            if len(found) > count:
+                break
+            if not spare[scale] and any(spare.values()) and len(found) + sum(spare.values()) >= count:
+                continue
             x, y = row * FINE_CELL * scale, column * FINE_CELL * scale
             centre = np.rint(self._shifts[tile] * COARSE_CELL * scale / ground.CELL) * ground.CELL
             z = ground.ground_at(self._grounds[tile], x - centre[0], y - centre[1]) + ground.SENSOR_HEIGHT
             pose = self._frames[tile] @ planar(yaw, x, y, z)
-            if not any(same_pose(pose, other, SAME_METRES * scale) for _, other, _ in found):
-                found.append((value / (LEVELS - 1 - NEUTRAL), pose, tile))
-                if len(found) == count:
-                    break
+            if not any(same_pose(pose, other.pose, SAME_METRES * scale) for other in found):
+                found.append(_Found(value / (LEVELS - 1 - NEUTRAL), pose, tile, spare[scale] > 0))
+                spare[scale] = max(spare[scale] - 1, 0)
         return found
 
     def _peaks(self, cells: Cells, wanted: Array, least_rows: int) -> Iterator[tuple[int, int, int, Array]]:
@@ -164,7 +181,7 @@ class BevSearch(Method):
                 yield scores.max(), tile, heading, (origin := self._origins[scores.argmax()])
 
 
-def _lead(found: list[tuple[float, Array, int]], rank: int) -> float:
+def _lead(found: list[_Found], rank: int) -> float:
     """Return by how much a pose's score exceeds the second best."""
     scores = [score for score, *_ in found] + [0.0, 0.0]
     return scores[rank] - scores[1]

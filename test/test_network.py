@@ -18,6 +18,7 @@ from hetpr_ros.methods.logg3d.network.model import Network, load_network
 from hetpr_ros.methods.logg3d.network.pooling import pool
 
 SIDE = 12
+CPU = torch.device("cpu")
 
 
 def occupied(rng, share):
@@ -99,7 +100,7 @@ def test_rounding_to_16_bits_is_close_and_never_overflows(seed, inputs, outputs,
 def test_points_and_voxels_exchange_features_as_defined(seed, halvings):
     rng, stride = np.random.default_rng(seed), 2**halvings
     batch = Batch([occupied(rng, 0.03)], 1.0)
-    bridge, xyz = Bridge(batch, halvings, "cpu"), batch.points[:, :3].astype(float)
+    bridge, xyz = Bridge(batch, halvings, CPU), batch.points[:, :3].astype(float)
     grid = np.zeros((int(bridge.rows.max()) + 1, 3))
     grid[bridge.rows] = xyz // stride * stride
     shares = np.maximum(1 - np.abs(xyz[:, None] - grid) / stride, 0).prod(axis=2)
@@ -252,7 +253,7 @@ def documented_forward(tensors, batch):
         x = torch.cat([unit(x, f"up{n}.0.net", 0, grid.up).relu(), encoded[4 - n]], 1)
         return residual(residual(x, f"up{n}.1.0", grid), f"up{n}.1.1", grid)
 
-    levels, coarse, middle = [batch.grid], Bridge(batch, 4, "cpu"), Bridge(batch, 2, "cpu")
+    levels, coarse, middle = [batch.grid], Bridge(batch, 4, CPU), Bridge(batch, 2, CPU)
     x = unit(torch.tensor(batch.points), "stem", 0, batch.grid.around).relu()
     encoded = [unit(x, "stem", 3, batch.grid.around).relu()]
     for n in range(1, 5):

@@ -50,9 +50,10 @@ class Trainer:
         self.held_out = HeldOut(clouds.positions, clouds.recordings, clouds.groups, recipe)
         self.miner = Miner(clouds.positions, clouds.groups, self.held_out.trainable, recipe.tuples)
         torch.manual_seed(recipe.seed)
-        self.network = Network(recipe.inputs).to(team.device)
+        self.network = Network(recipe.inputs)
         if recipe.quiet_start:
             self.network.backbone.quieten()
+        self.network.to(team.device)  # only now, so that a seed gives the same first weights on any device
         # Each cloud's descriptor as last seen: before this epoch (for hard negatives), and by now.
         self._seen = np.zeros((2, len(clouds.poses) if recipe.tuples.hard else 0, DIMENSIONS), np.float32)
         self.adam = torch.optim.Adam(self.network.parameters(), betas=(recipe.adam.beta1, 0.999), fused=True)

@@ -2,11 +2,12 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .convolution import Layer
+from .convolution import Layer, upload
 from .grids import AROUND, CENTRE, Batch, Grid
 
 # channels before and after each stage
@@ -53,16 +54,17 @@ class Bridge:
     """Carries features between the points and the voxels of a coarser stride."""
 
     def __init__(self, batch: Batch, halvings: int, device: torch.device) -> None:
-        parts = (torch.as_tensor(part, device=device) for part in batch.corners(halvings))
-        self.rows, self.corners, self.shares = parts
+        rows, corners, shares = batch.corners(halvings)
+        parts = (upload(part, device) for part in (rows, corners, shares, np.bincount(rows)[:, None]))
+        self.rows, self.corners, self.shares, self.counts = parts
 
     def to_points(self, features: Tensor) -> Tensor:
         shares = self.shares.to(features.dtype)
         return functional.embedding_bag(self.corners, features, mode="sum", per_sample_weights=shares)
 
     def to_voxels(self, features: Tensor) -> Tensor:
-        counts = torch.bincount(self.rows)[:, None]
-        return features.new_zeros(len(counts), features.shape[1]).index_add_(0, self.rows, features) / counts
+        sums = features.new_zeros(len(self.counts), features.shape[1]).index_add_(0, self.rows, features)
+        return sums / self.counts
 
 
 class Backbone(nn.Module):
@@ -94,7 +96,7 @@ class Backbone(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """Return a row for each of the batch's points. They are the finest voxels, so need no bridge."""
         device, levels, skipped = self.head.weight.device, [batch.grid], []
-        voxels = torch.as_tensor(batch.points).to(self.head.weight)
+        voxels = upload(batch.points, device).to(self.head.weight.dtype)
         for layer in self.stem:
             voxels = layer(voxels, batch.grid.around)
         points = voxels

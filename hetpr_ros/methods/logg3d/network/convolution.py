@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from ....support.kernels import Array
 from .grids import AROUND, Pairs
@@ -16,6 +17,13 @@ from .microkernels import convolve_blocks
 from .rows import LANES, padded, round_columns, round_rows
 
 X86 = platform.machine() in ("x86_64", "AMD64")
+MOST_GATHERED = 1 << 26  # values at a time, which bounds the memory that a GPU needs for them
+
+
+def upload(array: Array, device: torch.device) -> Tensor:
+    """Return an array on a device, without waiting for the work that is queued there."""
+    tensor = torch.as_tensor(array)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def convolve(features: Tensor, kernel: Tensor, pairs: Pairs) -> Tensor:
@@ -29,7 +37,7 @@ class Kernel:
 
     def __init__(self, matrices: Tensor, rounded: bool = False) -> None:
         self._matrices = matrices.detach().contiguous()
-        self._compiled = matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
+        self._compiled = _suits_microkernels(matrices)
         self._rounded = rounded and X86 and matrices.shape[1] > LANES
 
     @cached_property
@@ -52,8 +60,8 @@ class Kernel:
         shift = features.new_zeros(outputs) if shift is None else shift
         if not self._compiled:
             out = shift.repeat(pairs.outputs, 1) if shortcut is None else shortcut + shift
-            for k, sources, targets in _by_offset(pairs, out.device):
-                out.index_add_(0, targets, features.index_select(0, sources) @ self._matrices[k])
+            for span, gathered in _gathered(features, pairs):
+                out[span].addmm_(gathered, self._matrices.flatten(0, 1))
             return out.relu_() if rectify else out
         out, threads = features.new_empty(pairs.outputs, outputs), torch.get_num_threads()
         given = (
@@ -125,21 +133,49 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, slope: Tensor) -> tuple[Tensor | None, Tensor, None]:
         (features, kernel), pairs = context.saved_tensors, context.pairs
-        slope, by_features, by_kernel = slope.contiguous(), None, torch.zeros_like(kernel)
+        slope, by_features, by_kernel = slope.contiguous(), None, kernel.new_zeros(kernel.shape)
         if context.needs_input_grad[0]:
             # Neighbourhood is mutual: the same pairs serve, each under the opposite offset.
             back, way = (kernel.flip(0), pairs) if len(kernel) == len(AROUND) else (kernel, pairs.reversed())
             by_features = Kernel(back.mT).apply(slope, way)
-        for k, sources, targets in _by_offset(pairs, features.device):
-            torch.mm(features.index_select(0, sources).T, slope.index_select(0, targets), out=by_kernel[k])
+        if _suits_microkernels(kernel):
+            sources, targets = torch.as_tensor(pairs.sources), torch.as_tensor(pairs.targets)
+            for k, (first, end) in enumerate(pairs.starts[:, [0, -1]].tolist()):
+                read = features.index_select(0, sources[first:end])
+                torch.mm(read.T, slope.index_select(0, targets[first:end]), out=by_kernel[k])
+        else:
+            for span, gathered in _gathered(features, pairs):
+                by_kernel.view(-1, kernel.shape[2]).addmm_(gathered.T, slope[span])
         return by_features, by_kernel, None
 
 
-def _by_offset(pairs: Pairs, device: torch.device) -> Iterator[tuple[int, Tensor, Tensor]]:
-    sources, targets = (torch.as_tensor(rows, device=device) for rows in (pairs.sources, pairs.targets))
-    for k, (first, end) in enumerate(pairs.starts[:, [0, -1]].tolist()):
-        if end > first:
-            yield k, sources[first:end], targets[first:end]
+def _suits_microkernels(matrices: Tensor) -> bool:
+    return matrices.is_cpu and matrices.dtype == torch.float32 and matrices.shape[2] > LANES
+
+
+def _gathered(features: Tensor, pairs: Pairs) -> Iterator[tuple[slice, Tensor]]:
+    """Yield spans of outputs, each with the rows that it reads at all offsets side by side, or zeros.
+
+    A GPU does one large product, zeros and all, sooner than it starts a small one for each offset.
+    """
+    table, rows = _table(pairs, features.device), functional.pad(features, (0, 0, 0, 1))
+    width = table.shape[1] * features.shape[1]
+    step = max(MOST_GATHERED // width, 1)
+    for first in range(0, len(table), step):
+        span = slice(first, first + step)
+        yield span, rows.index_select(0, table[span].flatten()).view(-1, width)
+
+
+def _table(pairs: Pairs, device: torch.device) -> Tensor:
+    """Return the row that each output reads at each offset, or the one after the last."""
+    if device not in pairs.tables:
+        offsets, counts = len(pairs.starts), pairs.starts[:, -1] - pairs.starts[:, 0]
+        columns = torch.repeat_interleave(upload(counts, device), output_size=len(pairs.targets))
+        cells = upload(pairs.targets, device) * offsets + columns
+        table = torch.full((pairs.outputs * offsets,), pairs.inputs, device=device)
+        pairs.tables[device] = table.scatter_(0, cells, upload(pairs.sources, device)).view(-1, offsets)
+    found: Tensor = pairs.tables[device]
+    return found
 
 
 @cache

@@ -5,9 +5,10 @@ a voxel's neighbours are found among the children of its parent's neighbours, wi
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,7 @@ class Pairs:
     starts: Array
     source_edges: Array
     target_edges: Array
+    tables: dict[Any, Any] = field(default_factory=dict)  # the same pairs as each device takes them
 
     @property
     def inputs(self) -> int:

@@ -11,15 +11,19 @@ from torch.nn import functional
 def pool(features: Tensor, clouds: Sequence[slice]) -> Tensor:
     """Return a unit vector for each cloud's rows."""
     products = torch.stack([_greatest_products(features[rows]) for rows in clouds])
-    return functional.normalize(_SignedRoot.apply(products.double()).flatten(1)).to(features.dtype)
+    roots = _SignedRoot.apply(products.cpu().double())  # matrices this small are quicker on a CPU
+    return functional.normalize(roots.flatten(1)).to(features)
 
 
 def _greatest_products(features: Tensor) -> Tensor:
     """Find the point that wins each product first, so that only the winners are kept for the gradient."""
     size, channels = features.shape[1], features.detach().T.contiguous()
-    winners = torch.zeros(size, size, dtype=torch.long, device=features.device)
-    for a in range(size):
-        winners[a, a:] = winners[a:, a] = (channels[a] * channels[a:]).max(dim=1).indices
+    if features.is_cpu:
+        winners = torch.zeros(size, size, dtype=torch.long)
+        for a in range(size):
+            winners[a, a:] = winners[a:, a] = (channels[a] * channels[a:]).max(dim=1).indices
+    else:
+        winners = (channels[:, None] * channels).argmax(dim=2)
     factors = features.gather(0, winners)
     return factors * factors.T
 

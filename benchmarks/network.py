@@ -1,7 +1,11 @@
-"""LoGG3D-Net's backbone on one core, beside the same backbone on spconv's CPU build if that is installed."""
+"""LoGG3D-Net's backbone on one core, beside the same backbone on spconv's CPU build if that is installed.
+
+If PyTorch finds a GPU, the descriptor is timed there too, and compared with the CPU's.
+"""
 
 import copy
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -45,11 +49,29 @@ def run(options: Namespace) -> Rows:
             unrounded.describe(scans[0])  # the first pass settles the form of its kernels
         network.describe(scans[0])
         yield f"descriptor, {job}", median_ms(network.describe, scans), "", "", ""
+        if torch.cuda.is_available():
+            milliseconds, difference = _on_gpu(network, scans)
+            yield f"the same on {torch.cuda.get_device_name()}, wall time", milliseconds, "", "", difference
+        else:
+            print("skipping the GPU: PyTorch finds none", file=sys.stderr)
         if spconv is None:
             print("skipping the peer: spconv is not installed", file=sys.stderr)
         peer = spconv and _on_spconv(unrounded.backbone)
         for name, own in ((f"backbone, {job}", network), ("the same, all in float32", unrounded)):
             yield name, *_beside(own.backbone, peer, scans)
+
+
+def _on_gpu(network: Network, scans: list[Array]) -> tuple[float, float]:
+    """Return the median time from an array to its descriptor's, and the largest difference from the CPU."""
+    moved, times, difference = copy.deepcopy(network).cuda().eval(), [], 0.0
+    for points in scans:
+        wanted = network.describe(points)
+        difference = max(difference, np.abs(moved.describe(points) - wanted).max() / np.abs(wanted).max())
+        for _ in range(ROUNDS):
+            start = time.perf_counter()
+            moved.describe(points)
+            times.append(time.perf_counter() - start)
+    return 1e3 * float(np.median(times)), float(difference)
 
 
 def _beside(backbone: Backbone, peer: Backbone | None, scans: list[Array]) -> tuple[Any, ...]:

@@ -23,6 +23,7 @@ patience: 10              # stop after so many epochs without a better held-out 
 checkpoint_seconds: 300   # within an epoch; there is a checkpoint after each as well
 seed: 0
 quiet_start: false        # begin with the voxel branch turned down, which learns sooner
+whiten: false             # fit a whitening of the descriptors when the run ends
 
 tuples:
   positives: 2
@@ -35,8 +36,13 @@ loss:
   margin: 0.5             # by which negatives must be further from the anchor than positives are
   other_margin: 0.3       # the same, from the other negative
   lazy: false             # count only the hardest negative, rather than the sum
+  temperature: 0          # above 0, a contrastive loss replaces the quadruplet loss; it takes one positive
   local_weight: 1         # of the local consistency loss
   match_within: 0.1       # points this near each other correspond, m
+
+augment:
+  yaw: 0                  # turn each cloud by up to this either way, degrees
+  shift: 0                # and move it by up to this along x and y, m
 
 adam:
   learning_rate: 0.001
@@ -48,6 +54,13 @@ inputs:                   # the weights carry these, so that maps and queries ge
   points: 35000           # thin a cloud evenly until it has at most this many
   remove_ground: true
   intensity_limit: 1000   # intensity is clipped to this, and divided by it
+  reach: 0                # drop points further than this horizontally, m; 0 keeps them all
+  clearance: 0            # drop points this near the local ground, m; 0 takes the ground as one plane
+  stretch: 1              # multiply heights by this, after thinning
+
+outputs:                  # the weights carry these too
+  pooling: max            # of the features' products over the points: max or mean
+  headings: 1             # describe each place of a map turned this many ways
 
 settings:                 # how frames become clouds: any of those in `hetpr locate --help`
   aggregate: 0            # 20 frames of the Avia, and 1 otherwise

@@ -13,8 +13,9 @@ from hetpr_ros import HetprError, Recognizer, Region, Settings, build_map, exten
 from hetpr_ros.evaluation.matrix.config import read_config
 from hetpr_ros.evaluation.matrix.run import run_benchmark
 from hetpr_ros.geometry.transforms import planar, separation, transform
-from hetpr_ros.methods.logg3d.network.inputs import InputSettings
+from hetpr_ros.methods.logg3d.network.inputs import InputSettings, prepare
 from hetpr_ros.methods.logg3d.network.model import Network
+from hetpr_ros.methods.logg3d.network.outputs import OutputSettings, Whitening
 from hetpr_ros.methods.scan_context import turn_between
 from hetpr_ros.scene.levelling import View
 from hetpr_ros.simulation.drive import Drive
@@ -79,6 +80,23 @@ def test_other_weights_never_meet_the_stored_descriptors(carrier, tmp_path, capl
     assert len(list(tmp_path.glob("*.index"))) == 1
     Recognizer(path, write_weights(tmp_path / "weights", 0))  # the map's own, from another file
     assert len(list(tmp_path.glob("*.index"))) == 1
+
+
+def test_a_place_is_found_at_each_heading_and_whitened_distances_are_scaled(mapping, tmp_path):
+    torch.manual_seed(0)
+    network = Network(InputSettings(points=300, clearance=0.4), OutputSettings("mean", 2))
+    network.backbone.quieten()
+    network.whitening = Whitening(np.zeros(256, np.float32), np.eye(256, dtype=np.float32), np.float32(3))
+    network.save(tmp_path / "weights")
+    settings = LOGG3D.updated({"weights": str(tmp_path / "weights")})
+    site = build_map([mapping.scan(i) for i in (0, 30, 60)], mapping.truth, tmp_path / "map.hetpr", settings)
+    method, view = Recognizer(site, LOGG3D).method, site.view(1, LOGG3D)[0]
+    reverse = method.describe(View.of(transform(planar(np.pi), view.points), None))
+    best, second = method.search(reverse, 2)
+    assert best.place == 1
+    assert separation(best.T_map_level, site.view(1, LOGG3D)[1] @ planar(np.pi))[1] < 6.1
+    stored = network.eval().describe_place(prepare(site.view(second.place, LOGG3D)[0].points, network.inputs))
+    assert 1 - second.score == pytest.approx(3 * (1 - max(stored.reshape(2, -1) @ reverse.vector)), rel=0.01)
 
 
 def test_without_weights_it_says_how_to_train(site, mapping, tmp_path):

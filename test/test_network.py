@@ -14,7 +14,8 @@ from hetpr_ros.methods.logg3d.network.backbone import Bridge
 from hetpr_ros.methods.logg3d.network.convolution import Kernel, convolve
 from hetpr_ros.methods.logg3d.network.grids import Batch
 from hetpr_ros.methods.logg3d.network.inputs import InputSettings, prepare
-from hetpr_ros.methods.logg3d.network.model import Network, load_network
+from hetpr_ros.methods.logg3d.network.model import Network, load_network, write_tensors
+from hetpr_ros.methods.logg3d.network.outputs import OutputSettings, Whitening
 from hetpr_ros.methods.logg3d.network.pooling import pool
 
 SIDE = 12
@@ -64,7 +65,8 @@ def threads(request):
     ("dtype", "threads"), [("float32", 1), ("float32", 2), ("float64", 1)], indirect=["threads"]
 )
 @pytest.mark.parametrize("kind", ["around", "down", "up"])
-def test_sparse_convolution_equals_dense_forward_and_backward(kind, dtype, threads):
+def test_sparse_convolution_equals_dense_forward_and_backward(kind, dtype, threads, monkeypatch):
+    monkeypatch.setattr("hetpr_ros.methods.logg3d.network.convolution.MOST_GATHERED", 50_000)
     rng = np.random.default_rng(0)
     for channels, share in [((4, 20), 0.5), ((8, 9), 0.02), ((25, 33), 0.9), ((61, 81), 0.2), ((3, 5), 0)]:
         batch = Batch([occupied(rng, share), occupied(rng, 0.3)], 1.0)
@@ -111,16 +113,19 @@ def test_points_and_voxels_exchange_features_as_defined(seed, halvings):
     np.testing.assert_allclose(bridge.to_voxels(torch.tensor(on_points)), means, atol=1e-12)
 
 
-def test_pooling_follows_its_definition_forward_and_backward():
+@pytest.mark.parametrize(("pooling", "over_points"), [("max", torch.amax), ("mean", torch.mean)])
+def test_pooling_follows_its_definition_forward_and_backward(pooling, over_points):
     features = torch.tensor(np.random.default_rng(1).normal(size=(60, 16)), requires_grad=True)
     clouds, plain = [slice(0, 20), slice(20, 60)], []
     for rows in clouds:
-        u, s, v = torch.linalg.svd((features[rows, :, None] * features[rows, None]).amax(dim=0))
+        u, s, v = torch.linalg.svd(over_points(features[rows, :, None] * features[rows, None], dim=0))
         plain.append(functional.normalize((u * s.sqrt() @ v).flatten(), dim=0))
     slope = torch.tensor(np.random.default_rng(2).normal(size=(2, 256)))
-    outs = pool(features, clouds), torch.stack(plain)
+    outs = pool(features, clouds, pooling), torch.stack(plain)
     torch.testing.assert_close(*[(out, *torch.autograd.grad(out, features, slope)) for out in outs])
-    assert torch.autograd.grad(pool(features, [slice(0, 1)]), features, slope[:1])[0].isfinite().all()
+    assert (
+        torch.autograd.grad(pool(features, [slice(0, 1)], pooling), features, slope[:1])[0].isfinite().all()
+    )
 
 
 @pytest.fixture(scope="module")
@@ -153,11 +158,44 @@ def test_a_descriptor_depends_on_neither_batch_nor_folding(network, clouds):
     np.testing.assert_allclose(together.norm(dim=1), 1, atol=1e-6)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_a_gpu_gives_the_same_descriptors(network, clouds, tmp_path):
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
+@pytest.mark.parametrize("pooling", ["max", "mean"])
+def test_a_gpu_gives_the_same_descriptors_and_gradients(network, clouds, tmp_path, pooling, monkeypatch):
+    monkeypatch.setattr(network, "outputs", OutputSettings(pooling))
     network.save(tmp_path / "weights")
     on_gpu = load_network((tmp_path / "weights").read_bytes(), "weights", "cuda")
+    assert on_gpu.backbone.head.weight.is_cuda
     np.testing.assert_allclose(on_gpu.describe(clouds[0]), network.describe(clouds[0]), atol=1e-3)
+    slopes = []
+    for own in (on_gpu, network):
+        first, second = own(Batch(clouds, 0.1))[0]
+        parts = torch.autograd.grad((first - second).square().sum(), list(own.parameters()))
+        slopes.append(torch.cat([part.flatten().cpu() for part in parts]))
+    assert (slopes[0] - slopes[1]).norm() < 0.01 * slopes[1].norm()
+
+
+def test_weights_of_release_0_2_give_the_published_descriptor(network, clouds, tmp_path):
+    notes = {"voxel": 0.1, "points": 500, "remove_ground": True, "intensity_limit": 1000.0}
+    write_tensors(tmp_path / "weights", network.backbone.state_dict(), "hetpr logg3d weights 1", notes)
+    loaded = load_network((tmp_path / "weights").read_bytes(), "weights")
+    assert loaded.inputs == InputSettings(points=500, reach=0, clearance=0, stretch=1)
+    assert (loaded.outputs, loaded.whitening) == (OutputSettings("max", 1), None)
+    np.testing.assert_array_equal(loaded.describe_place(clouds[0]), network.describe(clouds[0]))
+
+
+def test_weights_keep_their_whitening_and_a_broken_one_is_refused(clouds, tmp_path):
+    network, rng = Network(outputs=OutputSettings("mean", 3)).eval(), np.random.default_rng(0)
+    plain = network.describe(clouds[0])
+    centre, matrix = rng.random(256, np.float32), rng.normal(size=(256, 256)).astype(np.float32)
+    network.whitening = Whitening(centre, matrix, np.array(0.5, np.float32))
+    network.save(tmp_path / "weights")
+    data = (tmp_path / "weights").read_bytes()
+    loaded, wanted = load_network(data, "weights"), (plain - centre) @ matrix
+    assert (loaded.outputs, loaded.whitening.scale) == (network.outputs, 0.5)
+    np.testing.assert_allclose(loaded.describe(clouds[0]), wanted / np.linalg.norm(wanted), atol=1e-6)
+    assert not loaded.describe_place(clouds[0][:0]).any()
+    with pytest.raises(HetprError, match=r"lacks whitening\.centre"):
+        load_network(data.replace(b"whitening.centre", b"whitening.center"), "weights")
 
 
 def test_weights_keep_their_input_settings_and_damage_is_refused(network, clouds, tmp_path):
@@ -180,6 +218,18 @@ def test_preparing_drops_the_ground_and_not_a_larger_wall():
     np.testing.assert_array_equal(prepare(points, InputSettings()), points[1000:] / [1, 1, 1, 1500])
     assert 300 < len(prepare(points, InputSettings(points=500))) <= 500
     assert points[-1, 3] == 1500
+
+
+def test_preparing_follows_a_valley_and_crops_and_stretches():
+    points = (
+        np.random.default_rng(5).uniform([-30, -30, 0, 0], [30, 30, 0, 0], (20_000, 4)).astype(np.float32)
+    )
+    points[:, 2] = 0.08 * np.abs(points[:, 0]) - 1.73
+    points[:100, 2] += 3
+    near = points[:100][np.hypot(*points[:100, :2].T) < 20]
+    settings = InputSettings(reach=20, clearance=0.4, stretch=4)
+    np.testing.assert_array_equal(prepare(points, settings), near * [1, 1, 4, 1])
+    assert not len(prepare(points[:0], settings))
 
 
 def released_checkpoint():

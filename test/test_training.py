@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import socket
@@ -19,17 +20,18 @@ from safetensors.numpy import load_file
 from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.cli import parser, train
 from hetpr_ros.geometry.transforms import planar, transform
-from hetpr_ros.methods.logg3d.network.model import read_tensors
+from hetpr_ros.methods.logg3d.network.model import load_network, read_tensors, write_tensors
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.helipr import write_helipr
 from hetpr_ros.simulation.worlds import town
 from hetpr_ros.sources.helipr import truth_file
 from hetpr_ros.sources.poses.pose_files import read_poses, write_tum
-from hetpr_ros.training.losses import Matches, local_loss, match_points, quadruplet_loss
+from hetpr_ros.training.losses import Matches, contrastive_loss, local_loss, match_points, quadruplet_loss
 from hetpr_ros.training.recipe import LossSettings, Recipe, TupleSettings, read_recipe
 from hetpr_ros.training.records import CHECKPOINT, FORMAT, WEIGHTS, Epoch, Progress
 from hetpr_ros.training.tuples import Miner
 from hetpr_ros.training.validation import HeldOut
+from hetpr_ros.training.whitening import fit_whitening
 
 RECIPE = """
 sequences: [Town]
@@ -40,8 +42,15 @@ held_out: 0.15
 quiet_start: true
 tuples: {positives: 1, negatives: 2, hard: 1}
 loss: {match_within: 1.0}
+augment: {yaw: 10, shift: 1}
 adam: {decay_epochs: 1}
 inputs: {points: 128, voxel: 0.5}
+"""
+# Several runs in one process, as starting one takes longer than they do.
+TRAIN_IN_EACH = """
+import sys
+from hetpr_ros.cli import main
+sys.exit(any(main(["train", sys.argv[1], "--device", "cpu", "-o", folder]) for folder in sys.argv[2:]))
 """
 
 
@@ -70,6 +79,11 @@ def test_tuples_obey_the_distances_and_draw_positives_across_sensors(seed, hard)
         assert metres[0, 1:3].max() <= 7.5
         assert metres[:3, 3:].min() >= 20
         assert metres[-1, 3:-1].min() > 7.5
+        paired = miner.paired(mined, rng)
+        assert paired[::2] == [mined.anchor, *mined.negatives]
+        assert usable[paired].all()
+        gaps = np.linalg.norm(positions[paired[::2]] - positions[paired[1::2]], axis=1)
+        assert 0 < gaps.min() <= gaps.max() <= 7.5
         likeness = descriptors @ descriptors[mined.anchor]
         assert (likeness[mined.negatives] > np.quantile(likeness, 0.9)).sum() >= hard
         across += list(recordings[mined.positives] != recordings[mined.anchor])
@@ -107,6 +121,28 @@ def test_the_quadruplet_loss_of_a_worked_case():
     assert quadruplet_loss(descriptors, 2, LossSettings(lazy=True)).item() == pytest.approx(0.41 + 0.21)
 
 
+def test_the_contrastive_loss_of_a_worked_case():
+    descriptors, apart = torch.tensor([[1.0, 0], [1, 0], [0, 1], [0.6, 0.8]]), np.zeros((4, 4), bool)
+    assert contrastive_loss(descriptors, apart, 0.5).item() == 0
+    # Only the first and the last are compared. Their 0.6 trails their partners' 1 and 0.8 by 0.4 and 0.2.
+    apart[0, 3] = apart[3, 0] = True
+    wanted = np.log1p(np.exp([-0.4 / 0.5, -0.2 / 0.5])).sum() / 4
+    assert contrastive_loss(descriptors, apart, 0.5).item() == pytest.approx(wanted)
+
+
+def test_whitening_mutes_what_differs_between_views_of_a_place():
+    rng, same = np.random.default_rng(0), np.eye(300, dtype=bool)
+    places, noise = rng.normal(size=(300, 24)), np.where(np.arange(24) < 3, 5, 0.1)
+    first, second, fresh = places + noise * rng.normal(size=(3, 300, 24))
+    whitening = fit_whitening(first, second, same, ~same)
+    likeness = whitening.apply(fresh) @ whitening.apply(first).T
+    assert same[np.arange(300), cdist(fresh, first, "cosine").argmin(axis=1)].mean() < 0.5
+    assert same[np.arange(300), likeness.argmax(axis=1)].all()
+    accepted = (1 - likeness) * whitening.scale < 0.1
+    assert accepted[same].all()
+    assert (accepted & ~same).any(axis=1).mean() < 0.05
+
+
 def test_the_local_loss_of_a_worked_case():
     first = torch.tensor([[0.0], [3.0], [5.5]], requires_grad=True)
     second = torch.tensor([[0.2], [4.0], [2.5]])
@@ -142,7 +178,7 @@ def test_the_shipped_recipes():
     assert recipe == Recipe()
     assert dataset.sequences == [[f"{site}04", f"{site}05"] for site in ("DCC", "KAIST", "Riverside")]
     assert len(dataset.sensors) == 4
-    assert not read_recipe(Path("drive"))[1].sequences
+    assert not any(read_recipe(Path(name))[1].sequences for name in ("drive", "drive_max"))
 
 
 @pytest.fixture(scope="module")
@@ -184,10 +220,9 @@ def test_a_run_leaves_weights_and_curves(trained, read_rows):
 
 def test_a_run_killed_mid_epoch_ends_as_an_unbroken_one(trained, dataset, tmp_path):
     # `trained` has filled the kernel cache. Fresh kernels differ in their last bits, so all runs load it.
-    line = [sys.executable, "-m", "hetpr_ros", "train", "--device", "cpu", "-o"]
-    subprocess.run([*line, tmp_path / "unbroken", dataset / "recipe.yaml"], check=True)
+    line = [sys.executable, "-c", TRAIN_IN_EACH]
     with subprocess.Popen(
-        [*line, tmp_path, changed(dataset, tmp_path, new="checkpoint_seconds: 0")]
+        [*line, changed(dataset, tmp_path, new="checkpoint_seconds: 0"), tmp_path]
     ) as first:
         while first.poll() is None:
             state = (tmp_path / "curves.csv").exists() and progress_of(tmp_path)
@@ -196,7 +231,7 @@ def test_a_run_killed_mid_epoch_ends_as_an_unbroken_one(trained, dataset, tmp_pa
             time.sleep(0.02)
     state = progress_of(tmp_path)
     assert (len(state["epochs"]), state["tuples"] > 0) == (1, True)
-    subprocess.run([*line, tmp_path, dataset / "recipe.yaml"], check=True)
+    subprocess.run([*line, dataset / "recipe.yaml", tmp_path, tmp_path / "unbroken"], check=True)
     for name in (CHECKPOINT, WEIGHTS):
         np.testing.assert_equal(load_file(tmp_path / name), load_file(tmp_path / "unbroken" / name))
     assert not list(tmp_path.glob(".*"))
@@ -222,13 +257,44 @@ def test_two_processes_train_under_torchrun(trained, dataset, tmp_path):
     assert (together["adam/0/step"], alone["adam/0/step"]) == (2, 4)
 
 
-def test_the_loss_falls_on_a_bag(bags, tmp_path, read_rows):
-    recipe = Path(__file__).parents[1] / "config" / "train_drive.yaml"
-    text = recipe.read_text().replace("anchors: 250", "anchors: 15").replace("epochs: 11", "epochs: 3")
-    (tmp_path / "drive.yaml").write_text(text.replace("points: 1024", "points: 128").replace("hard: 2", ""))
+@pytest.mark.parametrize(
+    ("name", "loss", "shorter"),
+    [
+        ("drive", "contrastive_loss", {"anchors": 10, "epochs": 2, "spacing": 2.5}),
+        ("drive_max", "quadruplet_loss", {"anchors": 15, "epochs": 3}),
+    ],
+)
+def test_the_loss_falls_on_a_bag(bags, tmp_path, read_rows, name, loss, shorter):
+    values = read_recipe(Path(name))[0].flat() | shorter | {"inputs.points": 128, "tuples.hard": 0}
+    (tmp_path / "drive.yaml").write_text(json.dumps(values))
     run(tmp_path / "drive.yaml", "--source", bags / "map drive", "--poses", "/ground_truth", "-o", tmp_path)
-    first, _, last = (float(row["quadruplet_loss"]) for row in read_rows(tmp_path / "curves.csv"))
+    first, *_, last = (float(row[loss]) for row in read_rows(tmp_path / "curves.csv"))
     assert last < 0.7 * first
+    assert bool(load_network((tmp_path / WEIGHTS).read_bytes(), "").whitening) == values["whiten"]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="PyTorch finds no GPU")
+def test_a_run_moves_between_a_gpu_and_a_cpu(dataset, tmp_path, read_rows):
+    for epochs, device in enumerate(["cuda", "cpu", "cuda"], 1):
+        recipe = changed(dataset, tmp_path, "epochs: 2", f"epochs: {epochs}\nwhiten: {epochs == 3}")
+        run(recipe, "-o", tmp_path, "--device", device)
+        assert load_file(tmp_path / CHECKPOINT)["adam/0/step"] == 2 * epochs
+    assert all(float(row["local_loss"]) > 0 for row in read_rows(tmp_path / "curves.csv"))
+    cloud = np.random.default_rng(0).normal(0, 5, (128, 4)).astype(np.float32)
+    on_cpu, on_gpu = (load_network((tmp_path / WEIGHTS).read_bytes(), "", own) for own in ("cpu", "cuda"))
+    assert on_cpu.whitening
+    assert on_cpu.describe(cloud) @ on_gpu.describe(cloud) > 0.9999
+
+
+def test_settings_newer_than_a_checkpoint_count_as_their_defaults(trained, dataset, tmp_path, capsys):
+    shutil.copytree(trained / "cache", tmp_path / "cache")
+    tensors, notes = read_tensors((trained / CHECKPOINT).read_bytes(), FORMAT, "", "")
+    del notes["basis"]["outputs.pooling"]
+    write_tensors(tmp_path / CHECKPOINT, tensors, FORMAT, notes)
+    with pytest.raises(HetprError, match=r"outputs\.pooling max, not mean"):
+        run(changed(dataset, tmp_path, new="outputs: {pooling: mean}"), "-o", tmp_path)
+    run(dataset / "recipe.yaml", "-o", tmp_path)
+    assert "all 2 epochs are done" in capsys.readouterr().out
 
 
 def test_a_run_is_continued_only_as_it_began(trained, dataset, tmp_path):
@@ -271,6 +337,8 @@ def test_it_stops_early_or_when_the_time_is_up(dataset, tmp_path, capsys):
         ("Aeva", "Avia", "no scans of Avia"),
         ("sequences: [Town]", "", "lists no `sequences`"),
         ("hard: 1", "hard: 3", "at most tuples.negatives"),
+        ("points: 128", "clearance: 0.4", "needs level clouds"),
+        ("1, negatives: 2, hard: 1}\nloss: {", "2}\nloss: {temperature: 0.1, ", "takes pairs"),
     ],
 )
 def test_a_bad_recipe_is_refused_before_any_work(dataset, tmp_path, old, new, words):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..errors import HetprError
-from ..geometry.transforms import UP, inverse
+from ..geometry.transforms import UP, inverse, planar, transform
 from ..maps.container import Reader, Writer
 from ..maps.packing import CloudReader, CloudWriter
 from ..methods.logg3d.network.inputs import prepare
@@ -18,7 +18,7 @@ from ..sources.motions import Motions
 from ..sources.recordings import open_scans
 from ..support.files import atomic_write
 from ..support.kernels import Array
-from .recipe import Recipe
+from .recipe import AugmentSettings, Recipe
 
 LEAST_POINTS = 32
 
@@ -56,6 +56,14 @@ def write_clouds(recording: Recording, recipe: Recipe) -> None:
         clouds.close()
         writer.append("poses", np.array(poses))
         writer.finish({})
+
+
+def augment(points: Array, settings: AugmentSettings, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return a cloud turned and moved at random, and that motion."""
+    if not (settings.yaw or settings.shift):
+        return points, np.eye(4)
+    motion = planar(*rng.uniform(-1, 1, 3) * [np.radians(settings.yaw), settings.shift, settings.shift])
+    return transform(motion, points), motion
 
 
 class Clouds:

@@ -1,4 +1,4 @@
-"""The quadruplet loss on descriptors, and the local consistency loss on the features of matching points."""
+"""The losses on descriptors, and the local consistency loss on the features of matching points."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import small_gicp
 import torch
 from scipy.spatial import KDTree
 from torch import Tensor
+from torch.nn import functional
 
 from ..geometry.transforms import transform
 from ..support.kernels import Array
@@ -35,6 +36,14 @@ def quadruplet_loss(descriptors: Tensor, positives: int, settings: LossSettings)
     from_anchor = (settings.margin + furthest - _squared(negatives, descriptors[0])).relu()
     from_other = (settings.other_margin + furthest - _squared(negatives, descriptors[-1])).relu()
     return from_anchor.max() + from_other.max() if settings.lazy else from_anchor.sum() + from_other.sum()
+
+
+def contrastive_loss(descriptors: Tensor, apart: Array, temperature: float) -> Tensor:
+    """The rows come in pairs. Each must pick its partner from among those that are marked `apart` from it."""
+    partners = np.arange(len(descriptors)) ^ 1
+    compared = torch.as_tensor(apart | np.eye(len(partners), dtype=bool)[partners], device=descriptors.device)
+    odds = (descriptors @ descriptors.T / temperature).where(compared, -torch.inf)
+    return functional.cross_entropy(odds, torch.as_tensor(partners, device=descriptors.device))
 
 
 def match_points(

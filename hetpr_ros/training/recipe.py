@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from ..errors import HetprError
 from ..methods.logg3d.network.inputs import InputSettings
+from ..methods.logg3d.network.outputs import OutputSettings
 from ..settings import LEARNED, PLACE_SPACING, RIGHT_WITHIN, Settings
 from ..support.declarations import Group, setting
 from ..support.yaml_files import find_yaml, load_yaml, name_list
 
-SHIPPED = {"helipr": "train_helipr.yaml", "drive": "train_drive.yaml"}
+SHIPPED = {"helipr": "train_helipr.yaml", "drive": "train_drive.yaml", "drive_max": "train_drive_max.yaml"}
 # These may change between a run and its continuation, as they shape no step.
-ADJUSTABLE = ("epochs", "patience", "checkpoint_seconds", "source", "topic", "truth")
+ADJUSTABLE = ("epochs", "patience", "checkpoint_seconds", "whiten", "source", "topic", "truth")
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,15 @@ class LossSettings:
     margin: float = setting(0.5, "by which negatives must be further from the anchor than positives", 0, 4)
     other_margin: float = setting(0.3, "the same, from the other negative", 0, 4)
     lazy: bool = setting(False, "count only the hardest negative")
+    temperature: float = setting(0.0, "above 0, a contrastive loss replaces the quadruplet loss", 0, 10)
     local_weight: float = setting(1.0, "of the local consistency loss", 0, 1000)
     match_within: float = setting(0.1, "points this near each other correspond, m", 0.001, 5)
+
+
+@dataclass(frozen=True)
+class AugmentSettings:
+    yaw: float = setting(0.0, "turn each cloud by up to this either way, degrees", 0, 180)
+    shift: float = setting(0.0, "and move it by up to this along x and y, m", 0, 20)
 
 
 @dataclass(frozen=True)
@@ -56,10 +64,13 @@ class Recipe(Group):
     checkpoint_seconds: float = setting(300.0, "between checkpoints within an epoch")
     seed: int = setting(0, "of the first weights and of the tuples", 0, 2**31)
     quiet_start: bool = setting(False, "begin with the voxel branch turned down, which learns sooner")
+    whiten: bool = setting(False, "fit a whitening of the descriptors when the run ends")
     tuples: TupleSettings = TupleSettings()
     loss: LossSettings = LossSettings()
+    augment: AugmentSettings = AugmentSettings()
     adam: AdamSettings = AdamSettings()
     inputs: InputSettings = InputSettings()
+    outputs: OutputSettings = OutputSettings()
     settings: Settings = Settings(method=LEARNED, anchor="first", level="never")
 
     def __post_init__(self) -> None:
@@ -68,6 +79,10 @@ class Recipe(Group):
             raise HetprError("tuples.negative_beyond must be greater than tuples.positive_within")
         if self.tuples.hard > self.tuples.negatives:
             raise HetprError("tuples.hard must be at most tuples.negatives")
+        if self.loss.temperature and self.tuples.positives != 1:
+            raise HetprError("the contrastive loss takes pairs; set tuples.positives to 1")
+        if self.inputs.remove_ground and self.inputs.clearance and not self.settings.levelled:
+            raise HetprError("inputs.clearance needs level clouds; set settings.level to always")
         if self.settings.method != LEARNED or self.settings.weights:
             raise HetprError(f"only {LEARNED} is trained, from scratch; take method and weights out")
 

@@ -12,6 +12,7 @@ from ..errors import HetprError
 from ..methods.logg3d.network.model import Network, read_tensors, write_tensors
 from ..support.files import atomic_write
 from ..support.kernels import Array
+from .recipe import Recipe
 
 WEIGHTS = "weights.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
@@ -22,7 +23,7 @@ class Epoch(NamedTuple):
     epoch: int
     seconds: float
     learning_rate: float
-    quadruplet_loss: float
+    descriptor_loss: float
     local_loss: float
     held_out_recall: float | None
 
@@ -67,8 +68,9 @@ def write_checkpoint(path: Path, state: State, progress: Progress) -> None:
 def read_checkpoint(path: Path, state: State, basis: dict[str, Any]) -> Progress:
     remedy = "choose another -o to start afresh"
     tensors, notes = read_tensors(path.read_bytes(), FORMAT, str(path), remedy)
+    began = Recipe().flat() | notes["basis"]  # a setting newer than the checkpoint was at its default
     for name, value in basis.items():
-        if (before := notes["basis"].get(name, value)) != value:
+        if (before := began.get(name, value)) != value:
             raise HetprError(f"{path} was trained with {name} {before}, not {value}; restore it, or {remedy}")
     state.network.take(tensors, str(path))
     state.seen[:] = tensors["seen"].numpy()
@@ -88,15 +90,17 @@ def clear_drafts(folder: Path) -> None:
             draft.unlink()
 
 
-def write_curves(folder: Path, epochs: list[Epoch]) -> None:
+def write_curves(folder: Path, epochs: list[Epoch], kind: str) -> None:
+    """`kind` names the loss on descriptors."""
+    titles = {name: name for name in Epoch._fields} | {"descriptor_loss": f"{kind}_loss"}
     with atomic_write(folder / "curves.csv", text=True) as file:
         rows = ([None if value is None else f"{value:.6g}" for value in row] for row in epochs)
-        csv.writer(file).writerows([Epoch._fields, *rows])
+        csv.writer(file).writerows([titles.values(), *rows])
     names = [name for name in Epoch._fields[3:] if getattr(epochs[0], name) is not None]
     figure = Figure((3.6 * len(names), 3), tight_layout=True)
     for axes, name in zip(figure.subplots(1, len(names)), names, strict=True):
         axes.plot([row.epoch for row in epochs], [getattr(row, name) for row in epochs], ".-")
-        axes.set(xlabel="epoch", title=name.replace("_", " "), ylim=(0, None))
+        axes.set(xlabel="epoch", title=titles[name].replace("_", " "), ylim=(0, None))
         axes.grid(alpha=0.3)
     with atomic_write(folder / "curves.png") as file:
         figure.savefig(file, format="png")

@@ -11,14 +11,15 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.spatial.distance import cdist
 
 from ..errors import HetprError
 from ..geometry.transforms import inverse
 from ..methods.logg3d.network.grids import Batch
-from ..methods.logg3d.network.model import DIMENSIONS, Network
+from ..methods.logg3d.network.model import DIMENSIONS, Network, load_network
 from ..support.progress import progress, say
-from .clouds import Clouds
-from .losses import Matches, local_loss, match_points, quadruplet_loss
+from .clouds import Clouds, augment
+from .losses import Matches, contrastive_loss, local_loss, match_points, quadruplet_loss
 from .recipe import ADJUSTABLE, Recipe
 from .records import (
     CHECKPOINT,
@@ -33,6 +34,7 @@ from .records import (
 from .team import Team
 from .tuples import Miner
 from .validation import HeldOut
+from .whitening import learn_whitening
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class Trainer:
         self.held_out = HeldOut(clouds.positions, clouds.recordings, clouds.groups, recipe)
         self.miner = Miner(clouds.positions, clouds.groups, self.held_out.trainable, recipe.tuples)
         torch.manual_seed(recipe.seed)
-        self.network = Network(recipe.inputs)
+        self.network = Network(recipe.inputs, recipe.outputs)
         if recipe.quiet_start:
             self.network.backbone.quieten()
         self.network.to(team.device)  # only now, so that a seed gives the same first weights on any device
@@ -72,7 +74,12 @@ class Trainer:
     def run(self, seconds: float = math.inf) -> str:
         """Train until the recipe is done or the time is up, and return which it was."""
         log.info("%d anchors, on %d x %s", len(self.miner.anchors), self.team.size, self.team.device.type)
-        deadline = time.monotonic() + seconds
+        outcome = self._train(time.monotonic() + seconds)
+        if self.recipe.whiten and self.team.leads:
+            self._whiten()
+        return outcome
+
+    def _train(self, deadline: float) -> str:
         self.miner.draw(self.miner.anchors[0], np.random.default_rng(0))  # fail before a checkpoint exists
         self._save(weights=False)
         while self._epoch < self.recipe.epochs:
@@ -122,37 +129,50 @@ class Trainer:
 
     def _sample(self, anchor: int, number: int) -> Sample:
         rng, loss = np.random.default_rng([self.recipe.seed, self._epoch, number + 1]), self.recipe.loss
-        members = self.miner.draw(anchor, rng, self._seen[0]).members
-        batch, matches = Batch([self.clouds.read(i) for i in members], self.recipe.inputs.voxel), None
+        mined = self.miner.draw(anchor, rng, self._seen[0])
+        members = self.miner.paired(mined, rng) if loss.temperature else mined.members
+        moved = [augment(self.clouds.read(i), self.recipe.augment, rng) for i in members]
+        batch, matches = Batch([points for points, _ in moved], self.recipe.inputs.voxel), None
         if loss.local_weight:
             first, second = (batch.points[rows] for rows in batch.clouds[:2])
             T_second_first = inverse(self.clouds.poses[members[1]]) @ self.clouds.poses[members[0]]
+            stretch = np.diag([1, 1, self.recipe.inputs.stretch, 1])
+            T_second_first = moved[1][1] @ stretch @ T_second_first @ np.linalg.inv(moved[0][1] @ stretch)
             matches = match_points(first, second, T_second_first, loss.match_within, rng)
         return Sample(members, batch, matches, int(rng.integers(2**63)))
 
     def _step(self, sample: Sample) -> list[float]:
         torch.manual_seed(sample.seed)
         descriptors, features = self._synchronised(sample.batch)
-        quadruplet = quadruplet_loss(descriptors, self.recipe.tuples.positives, self.recipe.loss)
+        whole = self._descriptor_loss(descriptors, sample.members)
         first, second = (features[rows] for rows in sample.batch.clouds[:2])
-        local = local_loss(first, second, sample.matches) if sample.matches else quadruplet.new_zeros(())
+        local = local_loss(first, second, sample.matches) if sample.matches else whole.new_zeros(())
         self.adam.zero_grad()
-        (quadruplet + self.recipe.loss.local_weight * local).backward()
+        (whole + self.recipe.loss.local_weight * local).backward()
         self.adam.step()
         if self.recipe.tuples.hard:
             self._seen[1, sample.members] = descriptors.detach().cpu().numpy()
-        return [quadruplet.item(), local.item()]
+        return [whole.item(), local.item()]
+
+    def _descriptor_loss(self, descriptors: torch.Tensor, members: list[int]) -> torch.Tensor:
+        tuples, loss, positions = self.recipe.tuples, self.recipe.loss, self.clouds.positions[members]
+        if not loss.temperature:
+            return quadruplet_loss(descriptors, tuples.positives, loss)
+        return contrastive_loss(
+            descriptors, cdist(positions, positions) > tuples.negative_beyond, loss.temperature
+        )
 
     def _end_epoch(self) -> None:
         state, recall = self.progress, self._validate() if self.held_out.clouds else None
-        quadruplet, local = (total / state.tuples for total in state.losses)
+        whole, local = (total / state.tuples for total in state.losses)
         self._count_time()
-        state.epochs.append(Epoch(self._epoch + 1, state.seconds, self._rate, quadruplet, local, recall))
+        state.epochs.append(Epoch(self._epoch + 1, state.seconds, self._rate, whole, local, recall))
         state.tuples, state.losses, self._seen[0] = 0, [0.0, 0.0], self._seen[1]
         if self.team.leads:
-            write_curves(self.folder, state.epochs)
+            kind = "contrastive" if self.recipe.loss.temperature else "quadruplet"
+            write_curves(self.folder, state.epochs, kind)
             tested = "" if recall is None else f", held-out recall@1 {recall:.3f}"
-            say(f"epoch {self._epoch}: quadruplet loss {quadruplet:.3f}, local loss {local:.3f}{tested}")
+            say(f"epoch {self._epoch}: {kind} loss {whole:.3f}, local loss {local:.3f}{tested}")
         self._save(weights=state.best is state.epochs[-1])
 
     def _validate(self) -> float:
@@ -163,6 +183,14 @@ class Trainer:
         for row in progress(range(team.rank, len(numbers), team.size), "validating"):
             descriptors[row] = network.describe(self.clouds.read(numbers[row]))
         return self.held_out.recall(team.total(descriptors))
+
+    def _whiten(self) -> None:
+        """Add a whitening to the saved weights, which may be those of an earlier epoch."""
+        path = self.folder / WEIGHTS
+        network = load_network(path.read_bytes(), str(path), self.team.device.type)
+        if not network.whitening:
+            network.whitening = learn_whitening(network, self.clouds, self.miner, self.recipe)
+            network.save(path)
 
     def _save(self, weights: bool) -> None:
         self._count_time()

@@ -56,10 +56,20 @@ class Miner:
             f"{self._settings.negative_beyond:g} m away; record more, or lower those under `tuples`"
         )
 
+    def paired(self, mined: Mined, rng: np.random.Generator) -> list[int]:
+        """Return the anchor and each negative, each followed by a positive; by itself if it has none."""
+        members = [mined.anchor, mined.positives[0]]
+        for cloud in mined.negatives:
+            near = self._positives(cloud)
+            members += [cloud, int(rng.choice(near)) if len(near) else cloud]
+        return members
+
+    def _positives(self, cloud: int) -> Array:
+        return np.setdiff1d(self._within(self._groups[cloud], [cloud], self._settings.positive_within), cloud)
+
     def _attempt(self, anchor: int, rng: np.random.Generator, descriptors: Array | None) -> Mined | None:
         own, group = self._settings, self._groups[anchor]
-        near = np.setdiff1d(self._within(group, [anchor], own.positive_within), anchor)
-        positives = rng.choice(near, own.positives, replace=False).tolist()
+        positives = rng.choice(self._positives(anchor), own.positives, replace=False).tolist()
         close = self._within(group, [anchor, *positives], own.negative_beyond)
         far = np.setdiff1d(self._members[group], close, assume_unique=True)
         if len(far) <= own.negatives:

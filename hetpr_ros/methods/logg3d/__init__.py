@@ -16,7 +16,7 @@ from ...support.kernels import Array
 from ..base import Candidate, Index, MapLike, Method, smallest
 from ..scan_context import turn_between
 from .network.inputs import prepare
-from .network.model import HOW_TO_TRAIN, load_network
+from .network.model import DIMENSIONS, HOW_TO_TRAIN, load_network
 
 log = logging.getLogger(__name__)
 
@@ -58,10 +58,11 @@ class Logg3d(Method):
         return [1, hashlib.sha256(self._weights).hexdigest()]
 
     def build(self, lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
-        yield "vectors", np.array([self.describe(view).vector for view, _ in lidar_map.views(self.settings)])
+        clouds = (prepare(view.points, self._network.inputs) for view, _ in lidar_map.views(self.settings))
+        yield "vectors", np.array([self._network.describe_place(points) for points in clouds])
 
     def load(self, lidar_map: MapLike, index: Index) -> None:
-        self._map, self._vectors = lidar_map, index["vectors"][0]
+        self._map, self._vectors = lidar_map, index["vectors"][0].reshape(-1, DIMENSIONS)
 
     def describe(self, view: View) -> Descriptor:
         return Descriptor(self._network.describe(prepare(view.points, self._network.inputs)), view)
@@ -69,7 +70,10 @@ class Logg3d(Method):
     def search(self, descriptor: Descriptor, count: int, allowed: Array | None = None) -> list[Candidate]:
         if not descriptor.vector.any():
             return []
-        distances, limit = 1 - self._vectors @ descriptor.vector, self.settings.logg3d.max_distance
+        network, limit = self._network, self.settings.logg3d.max_distance
+        distances = 1 - (self._vectors @ descriptor.vector).reshape(-1, network.outputs.headings).max(axis=1)
+        if network.whitening:
+            distances *= network.whitening.scale
         if allowed is not None:
             distances[~allowed] = np.inf
         places = smallest(distances, count)

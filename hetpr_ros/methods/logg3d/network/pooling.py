@@ -8,11 +8,16 @@ from torch import Tensor
 from torch.nn import functional
 
 
-def pool(features: Tensor, clouds: Sequence[slice]) -> Tensor:
+def pool(features: Tensor, clouds: Sequence[slice], pooling: str = "max") -> Tensor:
     """Return a unit vector for each cloud's rows."""
-    products = torch.stack([_greatest_products(features[rows]) for rows in clouds])
+    pooled = _greatest_products if pooling == "max" else _mean_products
+    products = torch.stack([pooled(features[rows]) for rows in clouds])
     roots = _SignedRoot.apply(products.cpu().double())  # matrices this small are quicker on a CPU
     return functional.normalize(roots.flatten(1)).to(features)
+
+
+def _mean_products(features: Tensor) -> Tensor:
+    return features.T @ features / len(features)
 
 
 def _greatest_products(features: Tensor) -> Tensor:

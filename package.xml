@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>hetpr_ros</name>
-  <version>0.2.0</version>
+  <version>0.3.0</version>
   <description>Tells a robot where it is in a LiDAR map, even one made with another kind of LiDAR.</description>
   <maintainer email="maintainers@hetpr-ros.example">hetpr_ros maintainers</maintainer>
   <license>Apache-2.0</license>

@@ -1,9 +1,9 @@
-# Training on one's own mapping drive, in about half an hour on one CPU core:
+# Training on one's own mapping drive, in a few minutes on one CPU core:
 #   hetpr train drive --source mapping_bag --poses /odometry -o training
 # train_helipr.yaml explains each key, and has the values that are not set here.
 held_out: 0               # every street of the map is trained on
-epochs: 10
-anchors: 250
+epochs: 4
+anchors: 25
 checkpoint_seconds: 60
 quiet_start: true
 whiten: true
@@ -21,7 +21,7 @@ augment:
   shift: 1
 adam:
   learning_rate: 0.0003
-  decay_epochs: 8
+  decay_epochs: 3
 inputs:
   points: 1024
   voxel: 0.4

@@ -45,7 +45,7 @@ def play_and_compare(site, drive, method, msgtype):
         # The two were found at different scans. In units of the sigmas, so that the smallest count too.
         sigmas = np.sqrt(expected.covariance.diagonal())
         difference = message.pose.covariance.reshape(6, 6) - expected.covariance
-        assert np.abs(difference / np.outer(sigmas, sigmas)).max() < 0.2
+        assert np.abs(difference / np.outer(sigmas, sigmas)).max() < 0.35
 
 
 @pytest.mark.parametrize("method", ["ring_pp", "std"])

@@ -49,11 +49,13 @@ def test_map_to_odom_puts_the_base_where_it_is_even_after_a_carry(site, world, m
         robot.tracked(10)
         robot.until(lambda: initial and stamp_of(initial[-1]) > carried_ns)
 
+    # After a carry, the built-in odometry needs a second of an Avia's frames to learn the speed again.
+    within = (1.0, 3.0) if source == "builtin" else (0.3, 1.0)
     assert len(corrections) >= 20
     for message in corrections:
         stamp_ns = stamp_of(message)
         assert (message.header.frame_id, message.child_frame_id) == ("map", "odom")
-        assert_near(matrix_of(message) @ robot.odometry[stamp_ns], robot.truth[stamp_ns])
+        assert_near(matrix_of(message) @ robot.odometry[stamp_ns], robot.truth[stamp_ns], *within)
     ours = [link for message in broadcast for link in message.transforms if link.header.frame_id == "map"]
     assert (stamp_of(ours[0]) - 10**9, ours[0].transform) == (
         stamp_of(corrections[0]),
@@ -61,9 +63,9 @@ def test_map_to_odom_puts_the_base_where_it_is_even_after_a_carry(site, world, m
     )
     assert all(message.transform in [link.transform for link in ours] for message in corrections[:-2])
     for message in (*bases, *initial):
-        assert_near(matrix_of(message), robot.truth[stamp_of(message)])
+        assert_near(matrix_of(message), robot.truth[stamp_of(message)], *within)
     for stamp_ns, message in player.poses.items():
-        assert_near(matrix_of(message), robot.truth[stamp_ns] @ T_BASE_SENSOR)
+        assert_near(matrix_of(message), robot.truth[stamp_ns] @ T_BASE_SENSOR, *within)
 
 
 def test_on_demand_hands_over_once_per_request_in_a_namespace(site, world, messages):

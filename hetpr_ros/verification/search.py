@@ -163,6 +163,7 @@ def _starts(offers: list[Offer], likeliest: View) -> list[Start]:
         for offer in offers[: len(offers) // 3 + 1 if handicap else None]
         if offer.candidate.score > least or offer.candidate.foremost
     ]
+    worthy.sort(key=lambda offer: not offer.candidate.foremost)
     return [Start(offer.pose, offer.candidate.centre or 0, handicap) for offer in worthy]
 
 

@@ -58,7 +58,7 @@ class BevSearch(Method):
     slack = 0.0
 
     def recipe(self) -> list[Any]:
-        return [8]
+        return [9]
 
     def cloud_recipe(self, lidar_map: MapLike) -> list[Any]:
         return []  # tiles come from the fused surfaces, which no setting of a query changes
@@ -113,18 +113,16 @@ class BevSearch(Method):
         """Refine the `fewest` best coarse poses of some tiles, and all others that come near the `best`."""
         peaks = []
         for scale, cells in descriptor.items():
-            # A room is a few cells at a street's scale, and the mean of fewer cells is higher by chance.
-            weight = (cells.count / max(other.count for other in descriptor.values())) ** 0.5
             found = self._peaks(
                 cells, wanted & (self._scales == scale), SWEPT_ROWS if fewest else ROWS_BESIDE
             )
             for rank, (total, tile, heading, origin) in enumerate(found):
-                coarse = weight * (total / len(cells.coarse) - NEUTRAL)
+                coarse = total / len(cells.coarse) - NEUTRAL
                 best = max(best, coarse)
                 if rank < fewest or coarse > WORTH_REFINING * best:
                     at = origin + self._shifts[tile]
                     value, yaw, row, column = refine(self._fine[self._fields[tile]], cells.fine, at, heading)
-                    peaks.append(_Peak(weight * (value - NEUTRAL), yaw, row, column, tile, coarse))
+                    peaks.append(_Peak(value - NEUTRAL, yaw, row, column, tile, coarse))
                 elif rank > RESCANNED * (REPEATS + 1):
                     break
         return peaks
@@ -132,7 +130,7 @@ class BevSearch(Method):
     def _distinct(self, peaks: list[_Peak], count: int) -> list[_Found]:
         """Return the best poses, each once: `count` of them if there are enough, and then a runner-up.
 
-        A twin that is drawn at another scale may score far less, so each scale's foremost are among them.
+        Scores at different scales compare poorly, so each scale's foremost are among them.
         """
         found: list[_Found] = []
         scales = {self._scales[peak.tile] for peak in peaks}

@@ -39,7 +39,6 @@ class Cells:
     few: Array
     coarse: Array
     fine: Array
-    count: int  # of the fine cells that differ
 
 
 def query_cells(view: View, scale: float, few: int, most: int) -> Cells | None:
@@ -50,8 +49,9 @@ def query_cells(view: View, scale: float, few: int, most: int) -> Cells | None:
     if len(structure) < ROWS // 2:
         return None
     coarse = _ordered(downsample(structure, COARSE_STEP))
-    fine = _spread(_ordered(structure), FINE_POINTS * most)
-    return Cells(_spread(coarse, few), _spread(coarse, most), fine, min(len(structure), len(fine)))
+    return Cells(
+        _spread(coarse, few), _spread(coarse, most), _spread(_ordered(structure), FINE_POINTS * most)
+    )
 
 
 @kernel

@@ -74,6 +74,12 @@ def build_tiles(lidar_map: MapLike) -> Iterator[tuple[str, Array]]:
         surface = ground.follow_ground(points)
         heights = ground.heights_above(surface, points)
         fine, coarse, clear = score_fields(points, heights, scale, HALF * COARSE_STEP)
+        if not has_path(lidar_map):  # a place may stand where no ground was seen, as the frame's origin does
+            spots = (
+                (lidar_map.positions - frames[field, :3, 3]) @ frames[field, :3, :2] / (COARSE_CELL * scale)
+            )
+            for row, column in np.rint(spots[np.hypot(*spots.T) < ASIDE]).astype(int) + HALF:
+                clear[row - 1 : row + 2, column - 1 : column + 2] = True
         tile = Tile(place, scale, frames[field], field, (0, 0), _ground_around(surface, 0, 0), coarse)
         return tile, fine, surface, np.argwhere(clear) - HALF
 

@@ -87,7 +87,9 @@ def test_cars_do_not_choose_between_like_floors(tmp_path):
     lap = [pose for n in range(3) for pose in line((-14, -8, 3 * n + 1.8), (14, -8, 3 * n + 1.8), 1.5)]
     recognizer, later = Recognizer(floors(0).mapped(lap, tmp_path)), floors(1)
     assert not any(recognizer.recognize(later.points(pose)).accepted for pose in lap[::6])
-    assert_found(recognizer.recognize(floors(0).points(lap[25])), lap[25])
+    assert_found(answer := recognizer.recognize(same_day := floors(0).points(lap[25])), lap[25])
+    stricter = Settings().updated({"verification.min_margin": answer.score / 1.8})
+    assert Recognizer(recognizer.map, stricter).recognize(same_day).code == "rivalled"
 
 
 def test_an_office_and_a_street_in_one_map(tmp_path):

@@ -9,11 +9,12 @@ from ..geometry.transforms import separation
 from ..reasons import CONTRADICTED, LOW_OVERLAP, MOVED, RIVALLED, UNCONSTRAINED
 from ..scene.rays import SHORT, hits_along
 from ..settings import VerificationSettings
-from .measure import Fit
+from .measure import STOREY, Fit
 
 UNIT = 5.5  # log odds that make a score, or a setting's margin, of 1
 CROWD = 4  # where so many poses fit, there may be more of their kind than were found
 CROWDED_MARGIN = 1.5  # times the usual, by which the best must lead where the scene repeats
+FLOORS_MARGIN = 2.0  # and where another floor fits too: only what stands about then tells them apart
 SAME_WAY = 45.0  # degrees
 ANCHOR_RAYS = 200
 ANCHOR_SHORT = 0.07  # share of its rays that may end in free space, beyond that of the older frames
@@ -40,7 +41,8 @@ def judge(fits: Sequence[Fit], rules: VerificationSettings) -> Verdict:
         return Verdict(min(margin, constraint), UNCONSTRAINED)
     if best.loose_directions > 1:  # as before a lone wall; a step aside has tried only one of them
         return Verdict(0.0, UNCONSTRAINED)
-    if margin < rules.min_margin * (CROWDED_MARGIN if _repeats(fits, rules) else 1):
+    times = FLOORS_MARGIN if _on_like_floors(fits) else CROWDED_MARGIN if _repeats(fits, rules) else 1
+    if margin < rules.min_margin * times:
         return Verdict(margin, RIVALLED)
     return Verdict(margin, "") if anchored(best) else Verdict(0.0, MOVED)
 
@@ -50,6 +52,17 @@ def _repeats(fits: Sequence[Fit], rules: VerificationSettings) -> bool:
     crowd = [fit for fit in fits if fit.evidence.odds_of_being_mapped() > rules.min_margin * UNIT]
     shifted = sum(separation(fit.pose, fits[0].pose)[1] < SAME_WAY for fit in crowd)
     return len(crowd) >= CROWD and shifted > len(crowd) / 2
+
+
+def _on_like_floors(fits: Sequence[Fit]) -> bool:
+    """Return whether the query fits the map straight above or below the first fit too."""
+    best, *rivals = fits
+    for rival in rivals:
+        x, y, z = (best.local.T_local_map @ rival.pose - best.T_local_sensor)[:3, 3]
+        stacked = np.hypot(x, y) < best.sample.elsewhere and abs(z) > STOREY
+        if stacked and rival.evidence.odds_of_being_mapped() > 0:
+            return True
+    return False
 
 
 def anchored(best: Fit) -> bool:

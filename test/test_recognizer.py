@@ -108,8 +108,10 @@ def test_floors_above_floors_stay_apart(tmp_path):
     for floor in floors:
         drive = Drive(floor, "velodyne", 2, reverse=True, speed=4)
         results = [ask(recognizer, drive, frame) for frame in range(10, len(drive), 15)]
-        assert not any(is_wrong(*result) for result in results)
-        assert any(answer.accepted for answer, _ in results)
+        # Only the goods differ, which is seldom enough to accept a pose, but the right floor always leads.
+        assert all(
+            answer.score > 0.1 and separation(answer.pose, truth)[0] < 0.2 for answer, truth in results
+        )
 
 
 def test_a_road_above_a_road_stays_apart(tmp_path):

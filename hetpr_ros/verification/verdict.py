@@ -60,6 +60,7 @@ def _on_like_floors(fits: Sequence[Fit]) -> bool:
     for rival in rivals:
         x, y, z = (best.local.T_local_map @ rival.pose - best.T_local_sensor)[:3, 3]
         stacked = np.hypot(x, y) < best.sample.elsewhere and abs(z) > STOREY
+        stacked &= separation(rival.pose, best.pose)[1] < SAME_WAY
         if stacked and rival.evidence.odds_of_being_mapped() > 0:
             return True
     return False

@@ -25,6 +25,8 @@ from .writing import Draft, check_drive, new_map, refuse, scratch_draft
 
 SWEEP_NS = 200_000_000  # no sweep is longer
 LONGEST_BLIND = 1.5  # m by which the built-in odometry may be off after a stretch where scans show no motion
+FIRM_SUPPORT = 0.6  # share of a drive's usual support, below which a scan may slide
+SLIDE = (1.0, 0.02)  # m and rad for each metre that it does
 
 
 def build_map(
@@ -81,7 +83,7 @@ def drafted_drive(
             refuse(draft.findings, keep_failed)
             _fuse(draft, scans, _refined(steps, poses), spacing)
             assert draft.layout
-            draft.layout = replace(draft.layout, doubts=_doubts(draft.layout, steps))
+            draft.layout = replace(draft.layout, doubts=_doubts(draft.layout, steps, not poses))
         refuse(draft.findings, keep_failed)
         closes = drifting or not poses
         closer = Closer(draft.finish(path, create_method(Settings()) if closes else None))
@@ -114,7 +116,7 @@ def _usable(scans: Iterable[Scan], odometry: Trajectory | None) -> Iterator[Scan
 
 def _refined(steps: list[Step], odometry: Trajectory | None) -> Trajectory:
     """Return the odometry, moved by what the nearest scans say of it, so that it keeps its quick motions."""
-    stamps, poses, _ = map(np.array, zip(*steps, strict=True))
+    stamps, poses, *_ = map(np.array, zip(*steps, strict=True))
     if odometry is None:
         return Trajectory.from_matrices(stamps, poses, NAME)
     between = odometry.stamps_ns[
@@ -126,9 +128,16 @@ def _refined(steps: list[Step], odometry: Trajectory | None) -> Trajectory:
     return Trajectory.from_matrices(np.append(stamps, between), filled, odometry.name)
 
 
-def _doubts(layout: Layout, steps: list[Step]) -> Array:
-    """Return the drift that the scans could not rule out, patch by patch."""
-    stamps, _, each = map(np.array, zip(*steps, strict=True))
+def _doubts(layout: Layout, steps: list[Step], unaided: bool) -> Array:
+    """Return the drift that the scans could not rule out, patch by patch.
+
+    With no odometry to hold it, a scan that few surfaces support may slide by as much as its whole step.
+    """
+    stamps, poses, each, supports = map(np.array, zip(*steps, strict=True))
+    if unaided and len(steps) > 1:
+        firm = max(FIRM_SUPPORT * np.median(supports[1:]), 1e-6)
+        metres = np.linalg.norm(np.diff(poses[:, :3, 3], axis=0), axis=1)
+        each[1:] += np.outer(metres * np.maximum(1 - supports[1:] / firm, 0), SLIDE)
     rows = np.searchsorted(np.maximum.accumulate(layout.frames.stamps_ns), stamps).clip(
         0, len(layout.frames) - 1
     )

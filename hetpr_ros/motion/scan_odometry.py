@@ -59,6 +59,7 @@ class Step(NamedTuple):
     stamp_ns: int
     pose: Array
     doubt: Array  # metres and radians that this step may be off, because the scans left them free
+    support: float = np.nan  # as its fit has it
 
 
 class ScanOdometry:
@@ -79,7 +80,7 @@ class ScanOdometry:
     def trajectory(self, since_ns: float = -np.inf) -> Trajectory | None:
         if not (recent := [step for step in self.steps if step.stamp_ns >= since_ns]):
             return None
-        stamps, poses, _ = zip(*recent, strict=True)
+        stamps, poses, *_ = zip(*recent, strict=True)
         return Trajectory.from_matrices(stamps, poses, NAME)
 
     def add(self, scan: Scan, odometry: Trajectory | None = None) -> None:
@@ -117,7 +118,7 @@ class ScanOdometry:
         return max(VOXEL_PER_RANGE * self._range, FINEST_VOXEL)
 
     def _follow(self, cloud: Array, stamp_ns: int, odometry: Trajectory | None) -> Step:
-        last_ns, last, _ = self.steps[-1]
+        last_ns, last, *_ = self.steps[-1]
         if stamp_ns - last_ns > LONGEST_GAP_NS:
             self._velocity = None
         seconds = (stamp_ns - last_ns) / 1e9
@@ -144,7 +145,7 @@ class ScanOdometry:
         missed = change_between(predicted, pose) * np.repeat([1, self._range], 3)
         self._miss = float(np.sqrt(0.8 * self._miss**2 + 0.2 * missed @ missed))
         self._velocity = change_between(np.eye(4), inverse(last) @ pose) / seconds
-        return Step(stamp_ns, nearest_rigid(pose), doubt)
+        return Step(stamp_ns, nearest_rigid(pose), doubt, fit.support)
 
     def _register(self, cloud: Array, predicted: Array, noise: Array | None, others: list[Array]) -> Fit:
         """Register from the predicted pose, and from guesses and `others` if the scan fits badly there.
@@ -236,5 +237,5 @@ def follow_scans(
 
 def scan_odometry(scans: Iterable[Scan], unbroken: bool = False) -> Trajectory:
     """Return the path of a recording's LiDAR, from its first scan. It drifts."""
-    stamps, poses, _ = zip(*follow_scans(progress(scans, "odometry"), None, unbroken), strict=True)
+    stamps, poses, *_ = zip(*follow_scans(progress(scans, "odometry"), None, unbroken), strict=True)
     return Trajectory.from_matrices(stamps, poses, NAME)

@@ -7,6 +7,7 @@ and the scoreboard at every scan then report on others.
 from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -16,25 +17,33 @@ from hetpr_ros.scans.aggregation import Submap, aggregate
 from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.worlds import WORLDS
 from hetpr_ros.verification.evidence import WEIGHTS, Evidence, Weights
+from hetpr_ros.verification.measure import Fit
 from hetpr_ros.verification.verdict import UNIT
 
 from .common import Rows, kept_map, shared_recordings, submaps
 
 FIT_SEED = 11
-# Metres of route, speed, and the share of the route that is mapped.
-SCENES = {
-    "office": (90, 4, 0.5),
-    "hall": (100, 5, 1.0),
-    "car_park": (400, 10, 1.0),
-    "restocked_warehouse": (200, 7, 0.5),
-    "warehouse": (85, 5, 1.0),
-}
-QUERIES = {"velodyne": 50, "aeva": 120}
+DENSE, SPARSE = {"velodyne": 50, "aeva": 120}, {"avia": 20, "velodyne": 50}
+# A world, metres of route, speed, the share of it that is mapped, the map's LiDAR, and counts of queries.
+SCENES = [
+    ("office", 90, 4, 0.5, "velodyne", DENSE),
+    ("hall", 100, 5, 1.0, "velodyne", DENSE),
+    ("car_park", 400, 10, 1.0, "velodyne", DENSE),
+    ("restocked_warehouse", 200, 7, 0.5, "velodyne", DENSE),
+    ("warehouse", 85, 5, 1.0, "velodyne", DENSE),
+    # A narrow LiDAR maps little of the twin that lies beside its route.
+    ("office", 90, 4, 0.6, "mid360", SPARSE),
+    ("hall", 100, 5, 0.6, "aeva", SPARSE),
+    ("restocked_warehouse", 150, 7, 0.6, "avia", SPARSE),
+]
 STRIDES = {"kitti00": 19, "nclt": 7, "orchard": 23, "balm_hall": 4, "warsaw_in_out": 2, "warsaw_corridor": 2}
 RIVALS = 4
+WITHHELD = "without the true pose"
+EXCUSED = 3  # of those, as the rivals of a runner-up are not sought
 HEADROOM = 0.88  # share of the margin that no wrong pose may reach
 # These guard against chance likenesses, such as of a few cars on two floors, too rare for a sample.
-HELD = ("doubt", "unexplained_movable", "changed_movable", "least_doubt")
+# Walls settle few single queries, but add up along a drive.
+HELD = ("doubt", "unexplained_movable", "least_doubt", "walls")
 STEPS = 3000
 
 Query = tuple[Submap, np.ndarray]  # and its true pose
@@ -55,7 +64,8 @@ def run(options: Namespace) -> Rows:
         scores = _scores(weights, *measured)
         found = right / (1 + np.maximum(scores, 1e-3) ** -8)
         shares = [found[on_map & (groups == group)].mean() for group in np.unique(groups[on_map])]
-        return float(np.mean(shares)), float(scores[~right].max())
+        withheld = np.sort(scores[groups == WITHHELD])[:-EXCUSED]
+        return float(np.mean(shares)), float(np.append(scores[~right & (groups != WITHHELD)], withheld).max())
 
     def objective(weights: Weights) -> float:
         found, worst = merit(weights)
@@ -79,12 +89,11 @@ def run(options: Namespace) -> Rows:
 
 def simulated(options: Namespace, seed: int, times: int) -> Iterator[tuple[str, Map, Iterator[Query], float]]:
     """Yield indoor maps with queries on and off them, on other days and among people, and the tolerance."""
-    for kind, (length, speed, share) in SCENES.items():
+    for kind, length, speed, share, own, queries in SCENES:
         world = WORLDS[kind](length, seed)
-        lidar_map = kept_map(
-            options.work / f"{kind}_{seed}.hetpr", partial(Drive, world, "velodyne", speed=speed), 2, share
-        )
-        for day, (sensor, count) in enumerate(QUERIES.items(), 1):
+        path = options.work / f"{kind}_{own}_{share}_{seed}.hetpr"
+        lidar_map = kept_map(path, partial(Drive, world, own, speed=speed), 2, share)
+        for day, (sensor, count) in enumerate(queries.items(), 1):
             drive = Drive(world, sensor, seed + day, reverse=day == 1, speed=speed / times, traffic=True)
             yield kind, lidar_map, with_truth(drive, count * times), 1.0
 
@@ -121,17 +130,26 @@ def _scans(drive) -> list[Scan]:
 
 
 def _records(group: str, lidar_map: Map, queries: Iterator[Query], tolerance: float) -> Iterator[tuple]:
-    """Yield, for each query with a fit, the evidence of that, of its two slides and of its close rivals."""
+    """Yield, for each query with a fit, the evidence of that, of its two slides and of its close rivals.
+
+    Real recordings have few look-alikes off the map, so there a query also counts as if its place were.
+    """
     searcher = Recognizer(lidar_map).searcher
     for submap, truth in queries:
-        if not (fits := searcher.search(submap, None, None, 1).fits):
-            continue
-        best, (metres, degrees) = fits[0], separation(fits[0].pose, truth)
-        rivals = [rival for rival in fits[1:] if rival.sample is best.sample]
-        allowances = [rival.handicap - best.handicap for rival in rivals] + [np.inf] * RIVALS
-        evidence = [fit.evidence for fit in (best, *best.slides, *rivals, *[best] * RIVALS)]
+        fits = searcher.search(submap, None, None, 1).fits
+        right = [np.less(separation(fit.pose, truth), (tolerance, 10)).all() for fit in fits]
         on_map = np.linalg.norm(lidar_map.route - truth[:3, 3], axis=1).min() < 7.5
-        yield group, on_map, metres < tolerance and degrees < 10, evidence[: 3 + RIVALS], allowances[:RIVALS]
+        if fits:
+            yield group, on_map, right[0], *_measured(fits)
+        if group in STRIDES and any(right) and (others := list(compress(fits, np.logical_not(right)))):
+            yield WITHHELD, False, False, *_measured(others)
+
+
+def _measured(fits: list[Fit]) -> tuple[list[Evidence], list[float]]:
+    best, rivals = fits[0], [rival for rival in fits[1:] if rival.sample is fits[0].sample]
+    allowances = [rival.handicap - best.handicap for rival in rivals] + [np.inf] * RIVALS
+    evidence = [fit.evidence for fit in (best, *best.slides, *rivals, *[best] * RIVALS)]
+    return evidence[: 3 + RIVALS], allowances[:RIVALS]
 
 
 def _scores(weights: Weights, evidence: np.ndarray, allowances: np.ndarray) -> np.ndarray:

@@ -163,10 +163,6 @@ class Recognizer:
         ranking = tuple(dict.fromkeys(places))[:ranked]
         return replace(answer, ranking=ranking, place_stamp_ns=self.map.stamp_of(ranking[0]), seconds=seconds)
 
-    def distinctive(self, search: Search) -> bool:
-        """Return whether a search's best fit is certain by itself, whichever method proposed it."""
-        return not judge(search.fits, self.settings.verification).reason
-
     def warm_up(self) -> None:
         """Compile or load every kernel that a query needs, by locating one of the map's own places."""
         points = self.map.cloud(len(self.map) // 2, self.settings)

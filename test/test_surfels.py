@@ -76,7 +76,9 @@ def test_a_room_pins_a_pose_and_a_corridor_leaves_one_way_free(seed):
 )
 def test_a_ray_ends_on_before_or_beyond_a_wall(point, end, crossing):
     surfels, pose = placed(np.concatenate([face(0, 5), face(2, -2)]))
-    ends, crossings = rays.trace(surfels, np.float32([[*point, 0]]), np.zeros((1, 4), np.float32), pose, True)
+    ends, crossings, *_ = rays.trace(
+        surfels, np.float32([[*point, 0]]), np.zeros((1, 4), np.float32), pose, True
+    )
     assert (ends[0], crossings[0]) == (end, pytest.approx(crossing, abs=0.01))
 
 

@@ -117,6 +117,18 @@ def test_a_twin_that_is_drawn_at_another_scale_is_still_a_rival(tmp_path):
         assert min(separation(pose, truth)[0] for pose, *_ in answer.measurements) < 0.3
 
 
+def test_the_end_of_a_hall_that_a_narrow_map_barely_shows_is_a_rival(tmp_path):
+    world = WORLDS["hall"](100, 12)
+    mapping, drive = Drive(world, "aeva", speed=10), Drive(world, "velodyne", 2, speed=5)
+    scans = [mapping.scan(frame).thinned(20_000) for frame in range(60)]
+    recognizer = Recognizer(build_map(scans, mapping.truth, tmp_path / "map.hetpr", spacing=2))
+    for frame in range(136, 160, 4):
+        answer = recognizer.recognize(drive.scan(frame), drive.odometry)
+        truth = drive.truth.at(answer.stamp_ns)
+        assert not answer.accepted or separation(answer.pose, truth)[0] < 0.3
+        assert min(separation(pose, truth)[0] for pose, *_ in answer.measurements) < 0.3
+
+
 def test_odometry_levels_a_lidar_that_sees_only_foliage():
     rng, up = np.random.default_rng(0), np.array([0.0, 0, 1])
     crowns = rng.uniform([-20, -20, 3, 0], [20, 20, 9, 0], (5000, 4)).astype(np.float32)

@@ -3,6 +3,7 @@
 from collections import deque
 from concurrent.futures import Executor, Future
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from ..support.kernels import Array
 from ..verification.measure import Start, fit
 from ..verification.rivals import SEARCH_SLACK, contenders, ranked
 from ..verification.search import Search
+from ..verification.verdict import judge
 from .estimate import Prior
 from .frames import Frame
 from .hypotheses import Hypotheses, Hypothesis
@@ -55,6 +57,7 @@ class Finder:
         self._clues: deque[Clue] = deque(maxlen=CLUES)
         self._floor: Array | None = None  # up in the path's frame, and the sensor's height
         self._asked_ns: int | None = None
+        self._former: Array | None = None  # T_map_path when the pose was last tracked
         self.restart(None)
 
     @property
@@ -79,15 +82,20 @@ class Finder:
         self._searched: Frame | None = None
         self._waited, self._wait, self._urgent = 0, 0, False
 
+    def forget(self) -> None:
+        """Start as if no pose had ever been known."""
+        self._former = None
+        self.restart(None)
+
     def adopt(self, hypothesis: Hypothesis) -> None:
         """Note that a pose is tracked from now on."""
         self._hypotheses.settle(hypothesis)
-        self._running = None
+        self._running, self._former = None, None
         self._tracked = hypothesis
 
     def release(self) -> None:
         """Note that the pose is no longer tracked. It keeps no lead either."""
-        trail = self._trail
+        trail, self._former = self._trail, self._tracked.T_map_path if self._tracked else self._former
         self.restart(self._tracked)
         self._trail = trail
 
@@ -161,13 +169,10 @@ class Finder:
         for clue in clues:
             with suppress(HetprError):  # a prior that is nowhere near the map
                 places = searcher.places_in(clue.region(separation(clue.T_path_sensor, here)[0]))
-                offered = [
-                    start for starts in searcher.starts_among(search.views, places) for start in starts
-                ]
-                starts = clue.starts(lidar_map, here) + [
-                    start for start in offered if clue.admits(start.pose, here)
-                ]
-                fits += contenders(searcher.maps, sample, [starts], None)
+                offered = searcher.starts_among(
+                    search.views, places, partial(clue.admits, T_path_sensor=here)
+                )
+                fits += contenders(searcher.maps, sample, [clue.starts(lidar_map, here), offered], None)
         search.fits = ranked(fits)
         return search
 
@@ -190,7 +195,8 @@ class Finder:
             return any(clue.admits(pose, here) for clue in asked.clues)
 
         hypotheses.weigh(search.fits, here, asked.novelty, search.offered, favoured)
-        confirmed = hypotheses.confirmed(search.fits[0], self._recognizer.distinctive(search))
+        verdict = judge(search.fits, self._recognizer.settings.verification, self._foreseen(search, here))
+        confirmed = hypotheses.confirmed(search.fits[0], not verdict.reason)
         if tracked and T_map_path is not None:
             tracked.T_map_path = T_map_path  # it is the tracker's to refine
             if confirmed is tracked or not confirmed:
@@ -205,3 +211,11 @@ class Finder:
             self._clues.clear()
             self.adopt(confirmed)
         return Found(answer, confirmed, False)
+
+    def _foreseen(self, search: Search, T_path_sensor: Array) -> bool:
+        """Return whether a search, which knows nothing of the lost pose, ends where that leads by now."""
+        if self._former is None or not search.offers:
+            return False
+        best = search.fits[0]
+        there = same_pose(self._former @ T_path_sensor, best.pose, best.sample.elsewhere)
+        return there and search.offers[0].leads_to(best.pose)

@@ -15,7 +15,7 @@ from ..verification.verdict import CROWD, UNIT, anchored
 # Evidence is in log odds, counted once for each stretch of path that shows a new view.
 KEPT = 6
 # A lead that moved clutter may give by chance adds up to nothing: where none has moved, and where much has.
-CHANCE = (0.22, 0.66)
+CHANCE = (0.33, 0.6)
 CONFIRMED = 1.0  # the lead that must have added up
 SETTLED = 2.5  # the most that is remembered, and what a prior is worth
 OVERRULED = 0.75  # share of the margin by which a pose may trail in this search, and still be confirmed

@@ -66,7 +66,7 @@ class Localizer:
     def reset(self) -> None:
         """Forget the pose and the priors, and search afresh."""
         self._tracker, self._status, self._reason = None, SEARCHING, UNCONFIRMED
-        self._finder.restart(None)
+        self._finder.forget()
 
     def add_prior(self, prior: Prior | Region) -> None:
         """Say roughly where the sensor is at the next scan."""

@@ -38,6 +38,8 @@ AS_USUAL = 0.5  # of that drop, within which a scan fits as well as they did
 # Shares of the usual continuity that a scan needs: if it fits as they did, and after so many drops or more.
 CONTINUITY = (0.65, 0.95)
 PLAIN_DROPS = 1.5
+UNSUPPORTED_CONTINUITY = 1.1  # to resume where the map shows too little
+PINNED = 0.2  # m; the deviation within which surfaces must fix a pose that is not where it was predicted
 SURPRISING_TURN = 3.0  # degrees
 SLIPPED_TURN = 10.0  # degrees from every guess, which no slip or bump explains
 
@@ -112,6 +114,10 @@ class Tracker:
         if steady and drop < AS_USUAL and check.quality is not None and check.quality > BEYOND_DOUBT:
             return True
         if not unbroken and check.quality is not None and not self.supported(check):
+            return self._as_predicted(check) and bool(follows_on(frame, self.frames, UNSUPPORTED_CONTINUITY))
+        # Where the odometry proves wrong, it is no guide along a wall either: a carry may have gone that way.
+        surprising = self.supported(check) and not self._as_predicted(check)
+        if surprising and constraints(check.rows, frame.lever)[1][0] < CORRELATION / PINNED**2:
             return False
         drops = drop if unbroken and self.supported(check) else max(self._fall(check), 1)
         follows = follows_on(frame, self.frames, float(np.interp(drops, [0, PLAIN_DROPS], CONTINUITY)))

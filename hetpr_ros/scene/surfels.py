@@ -42,6 +42,12 @@ def surfels_of(points: Array, voxel: float) -> tuple[Surfels, Array]:
     return Surfels(voxel, blocks, masks, starts, merged, np.zeros((len(merged), 8), np.float32)), corner
 
 
+def beside_surfaces(surfels: Surfels, points: Array) -> Array:
+    """Return which points lie in a block that holds any of the map's. Those at the grid's edge hold none."""
+    blocks = (points[:, :3] / (surfels.voxel * SIDE)).astype(int)
+    return surfels.blocks.flat[np.ravel_multi_index(tuple(blocks.T), surfels.blocks.shape, "clip")] > 0
+
+
 @kernel
 def _bounds(points: Array, edge: float) -> tuple[Array, Array]:
     low, high = np.zeros(3, np.float32), np.zeros(3, np.float32)
@@ -176,3 +182,19 @@ def shape(surfels: Surfels, point: int) -> None:
     surface = n >= LEAST_NEIGHBOURS and second > LINE * first
     shapes[point, FLATNESS] = 1 - np.sqrt(third / second * n / (n - FITTED)) if surface else 0.0
     shapes[point, THICKNESS] = np.sqrt(third) + 1e-4
+
+
+@kernel
+def normals_at(surfels: Surfels, points: Array, least_flatness: float) -> Array:
+    """Return the normal of the disc at each of some points, or zeros where there is no flat one."""
+    voxel, blocks, masks, starts, _, shapes = surfels
+    normals, per_metre = np.zeros((len(points), 3), np.float32), np.float32(1 / voxel)
+    for i in range(len(points)):
+        x, y, z = int(points[i, 0] * per_metre), int(points[i, 1] * per_metre), int(points[i, 2] * per_metre)
+        disc = point_in(blocks, masks, starts, x, y, z)
+        if disc >= 0:
+            if not shapes[disc, THICKNESS]:
+                shape(surfels, disc)
+            for axis in range(3):
+                normals[i, axis] = shapes[disc, axis] * (shapes[disc, FLATNESS] > least_flatness)
+    return normals

@@ -2,6 +2,7 @@
 
 import threading
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class LocalMap:
     surfels: Surfels
     T_map_local: Array  # z is up
     T_local_map: Array
+
+    @cached_property
+    def middle(self) -> Array:
+        """x and y of the middle of all its surfaces."""
+        return np.array([(axis.min() + axis.max()) / 2 for axis in self.surfels.points.T[:2]], float)
 
     @property
     def size(self) -> int:

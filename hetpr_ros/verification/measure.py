@@ -11,9 +11,10 @@ from ..scene.alignment import align, changed, constraints
 from ..scene.rays import hits_along
 from ..support.kernels import Array
 from .covariance import covariance_of
-from .evidence import Evidence, weigh
+from .evidence import Evidence
 from .local_maps import LocalMap, LocalMaps
 from .sample import Sample
+from .tally import weigh
 
 NO_PRIOR = np.zeros((6, 6))
 PLANAR = [0, 1, 5]  # x, y and yaw, in a change of pose
@@ -101,7 +102,8 @@ class Fit:
     @cached_property
     def constraint(self) -> float:
         """The log odds that a step aside loses."""
-        rough = min(self.odds - replace(slid, sample=self.sample.few).odds for slid in self.slides)
+        own, *slid = (replace(fit, sample=self.sample.few).odds for fit in (self, *self.slides))
+        rough = own - max(slid)
         return (
             rough
             if rough > PLAIN_LOSS

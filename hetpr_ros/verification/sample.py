@@ -10,8 +10,10 @@ from ..geometry.voxels import pick, voxel_count
 from ..scans.aggregation import Submap
 from ..scene.ground import SENSOR_HEIGHT, heights_above
 from ..scene.levelling import View
+from ..scene.rays import FLAT
+from ..scene.surfels import normals_at, surfels_of
 from ..support.kernels import Array
-from .local_maps import REACH
+from .local_maps import REACH, VOXEL
 
 FINEST = 0.25  # m between rays' ends
 RAISED = 0.3  # m above the ground
@@ -34,6 +36,7 @@ class Sample:
     points: Array  # x, y, z and the number of their frame, the anchor scan's being 0
     origins: Array
     heights: Array  # above the ground
+    normals: Array  # of the surfaces that they end on; zeros where those are not flat
     height: float  # of the sensor
     patches: int  # how many independent pieces of evidence there are
     skyline: Array  # without a floor in view: the returns with nothing above them
@@ -54,14 +57,18 @@ class Sample:
         origins = np.zeros((1, 4), np.float32) if submap.origins is None else submap.origins
         skyline = rays[:0] if view.floored else rays[_skyline(level - view.T_level_sensor[:, 3])]
         height, patches = view.T_level_sensor[2, 3] + SENSOR_HEIGHT, voxel_count(rays[above], PATCH)
-        return cls(rays[rows], origins[rays[rows, 3].astype(int)], heights[rows], height, patches, skyline)
+        points = rays[rows]
+        origins = origins[points[:, 3].astype(int)]
+        return cls(points, origins, heights[rows], _normals(points), float(height), patches, skyline)
 
     @cached_property
     def few(self) -> "Sample":
         """Enough of the rays to tell a good pose from a poor one."""
         rows = slice(None, None, max(round(len(self.points) / FEW_RAYS), 1))
-        points, origins, heights = (array[rows].copy() for array in (self.points, self.origins, self.heights))
-        return replace(self, points=points, origins=origins, heights=heights)
+        arrays = {
+            name: getattr(self, name)[rows].copy() for name in ("points", "origins", "heights", "normals")
+        }
+        return replace(self, **arrays)
 
     @cached_property
     def lever(self) -> float:
@@ -72,6 +79,11 @@ class Sample:
     def elsewhere(self) -> float:
         """The distance at which a pose is another answer."""
         return min(max(self.lever / 10, ELSEWHERE[0]), ELSEWHERE[1])
+
+
+def _normals(points: Array) -> Array:
+    surfels, corner = surfels_of(points * np.float32([1, 1, 1, 0]), VOXEL)
+    return normals_at(surfels, points[:, :3] - corner, FLAT)
 
 
 def _skyline(points: Array) -> Array:

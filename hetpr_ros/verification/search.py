@@ -1,7 +1,7 @@
 """One search: a method's candidates for a submap, and the fits of those and their rivals."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -26,6 +26,8 @@ from .sample import Sample
 
 REGION_SLACK = 12.0  # m outside a region at which a place may still be the one that matches
 RIVAL_SHARE = 0.55  # of the best score of the exhaustive search, below which a pose is not registered
+SIFTED = 100  # poses, of which a prior may admit few, and
+ADMITTED = 10  # the most of those that are registered
 UNLIKELY = 1.4  # times the merit by which a way up must trail the best to be handicapped
 HANDICAP = 0.85  # log odds; enough that an upside-down twin does not rival the upright pose
 OFFER_METRES = 1.5  # beyond a method's slack, within which its candidate stands for a fit
@@ -106,11 +108,12 @@ class Searcher:
         likely = [view for view in views if not _unlikely(view, views[0])]
         return Sample.of(submap, min(likely, key=lambda view: view.floored)) if likely else None
 
-    def starts_among(self, views: list[View], allowed: Array) -> list[list[Start]]:
-        """Return where to register a query if it is near some places, whatever fits better elsewhere."""
-        count = 2 * self.settings.verification.candidates
+    def starts_among(self, views: list[View], allowed: Array, admits: Callable[[Array], bool]) -> list[Start]:
+        """Return where to register a query if its pose is one that is admitted, whatever fits better else."""
         return [
-            _starts(offers, views[0]) for offers in self._offers(self._exhaustive, views, count, allowed, {})
+            start
+            for offers in self._offers(self._exhaustive, views, SIFTED, allowed, {})
+            for start in _starts([offer for offer in offers if admits(offer.pose)], views[0])[:ADMITTED]
         ]
 
     def places_in(self, region: Region) -> Array:

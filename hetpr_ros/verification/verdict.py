@@ -12,6 +12,8 @@ from ..settings import VerificationSettings
 from .measure import STOREY, Fit
 
 UNIT = 5.5  # log odds that make a score, or a setting's margin, of 1
+FORESEEN = 0.6  # log odds
+CONTRADICTING = 0.1  # share of the rays; with fewer against it, a scan just shows too little of the map
 CROWD = 4  # where so many poses fit, there may be more of their kind than were found
 CROWDED_MARGIN = 1.5  # times the usual, by which the best must lead where the scene repeats
 FLOORS_MARGIN = 2.0  # and where another floor fits too: only what stands about then tells them apart
@@ -28,13 +30,18 @@ class Verdict(NamedTuple):
     reason: str  # empty if the best fit is accepted
 
 
-def judge(fits: Sequence[Fit], rules: VerificationSettings) -> Verdict:
-    """Weigh the first fit against being off the map, against a step aside, and against the others."""
+def judge(fits: Sequence[Fit], rules: VerificationSettings, foreseen: bool = False) -> Verdict:
+    """Weigh the first fit against being off the map, against a step aside, and against the others.
+
+    A search off the map ends anywhere, so a fit that was `foreseen` is likelier to be on it. That says
+    nothing against its rivals: after a lift ride, the old pose fits as well as the true one.
+    """
     best, *rivals = fits
     evidence = best.evidence
-    mapped = float(evidence.odds_of_being_mapped()) / UNIT
+    mapped = (float(evidence.odds_of_being_mapped()) + FORESEEN * foreseen) / UNIT
     if mapped < rules.min_margin or evidence.overlap < rules.min_overlap:
-        contradicted = evidence.short + evidence.crossed + evidence.astray > evidence.unknown
+        against = evidence.short + evidence.crossed + evidence.astray
+        contradicted = against > max(evidence.unknown, CONTRADICTING * evidence.rays)
         return Verdict(min(mapped - rules.min_margin, 0), CONTRADICTED if contradicted else LOW_OVERLAP)
     margin = min([mapped, *(best.lead_over(rival) / UNIT for rival in rivals)])
     if (constraint := best.constraint / UNIT) < rules.min_constraint:

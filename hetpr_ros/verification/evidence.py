@@ -11,7 +11,7 @@ class Weights(NamedTuple):
     covered: float = 0.62  # for a pose: the share of patches with a hit, beside the share of snug rays
     loose: float = 0.04
     unknown: float = 0.011
-    off_ground: float = 3.0
+    off_ground: float = 3.5
     askew: float = 7.0
     crossed: float = 1.9  # a cell, by a ray that still ends on the map, as through a hedge or a window
     astray: float = 5.0  # by one that does not
@@ -24,11 +24,11 @@ class Weights(NamedTuple):
     unexplained_loose: float = 0.54
     unexplained_buried: float = 0.57
     unexplained_movable: float = 0.08
-    least_doubt: float = 1.6  # patches
+    least_doubt: float = 2.2  # patches
     slide_doubt: float = 3.0  # patches, when a pose is weighed against a step aside
     # Against being off the map:
     unmapped: float = 0.17  # an unknown ray
-    off_map: float = -0.55  # the log odds that a query reaches somewhere all the same
+    off_map: float = -0.52  # the log odds that a query reaches somewhere all the same
 
 
 WEIGHTS = Weights()
@@ -89,7 +89,7 @@ class Evidence(NamedTuple):
         """
         refuted = rival.short + rival.astray > REFUTED * (self.short + self.astray) + self.rays / self.patches
         gained = np.maximum(rival._unexplained(w) - self._unexplained(w), 0) * refuted
-        own = self.short + self.astray + w.loose / 2 * self.loose + w.unknown * self.unknown
+        own = self.short + self.astray + w.loose / 2 * self.loose + w.unmapped * self.unknown
         own += w.least_doubt * self.rays / self.patches
         lead = self.odds(w) - rival.odds(w)
         return np.where(gained > 0, np.maximum(lead, np.log1p(gained / own)), lead)

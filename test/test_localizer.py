@@ -12,6 +12,7 @@ from rooms import Scene, clutter, line, stamped
 from hetpr_ros import Localizer, Prior, Region, Settings, Trajectory
 from hetpr_ros.geometry.transforms import inverse, planar, separation
 from hetpr_ros.simulation.carry import Carried
+from hetpr_ros.simulation.drive import Drive
 from hetpr_ros.simulation.mesh import box
 from hetpr_ros.sources.poses.pose_files import read_poses, write_tum
 
@@ -40,6 +41,21 @@ def test_a_robot_is_found_kept_and_found_again_after_a_carry(site, carried, odom
     assert np.isfinite(off[[*range(10, 25), *range(36, 45)]]).all()
     assert sum(e.relocalised for e in estimates) == 2
     assert sum(e.search is not None for e in estimates[10:25]) <= 1
+
+
+def test_the_builtin_odometry_starts_afresh_after_a_carry(site, world):
+    drive = Carried(Drive(world, "avia", 1, speed=3), [*range(30, 50), *range(200, 212)])
+    off = errors(Localizer(site).replay(drive), drive.truth)
+    assert (off[22:] < 0.1).all()
+
+
+def test_a_carry_along_a_bare_wall_is_not_taken_for_a_slip(tmp_path):
+    scene = Scene([box([0, 0, 0], [80, 8, 3]), *clutter(2, 6, (-38, -32), (-2.8, 2.8))])
+    lidar_map = scene.mapped(line((-36, 0, 0.8), (10, 0, 0.8), 1), tmp_path)
+    believed = line((-35, 0.3, 0.8), (-20, 0.3, 0.8), 0.5)
+    truth = [*believed[:-1], planar(np.radians(5), -5, 0.6, 0.8)]
+    *_, before, after = Localizer(lidar_map).replay(scene.scans(truth, reach=9), stamped(believed))
+    assert (before.localised, after.code) == (True, "carried")
 
 
 def test_no_estimate_depends_on_a_later_scan(site, carried):

@@ -49,8 +49,7 @@ def test_map_to_odom_puts_the_base_where_it_is_even_after_a_carry(site, world, m
         robot.tracked(10)
         robot.until(lambda: initial and stamp_of(initial[-1]) > carried_ns)
 
-    # After a carry, the built-in odometry needs a second of an Avia's frames to learn the speed again.
-    within = (1.0, 3.0) if source == "builtin" else (0.3, 1.0)
+    within = 0.3, 1.0
     assert len(corrections) >= 20
     for message in corrections:
         stamp_ns = stamp_of(message)

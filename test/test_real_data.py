@@ -171,3 +171,28 @@ def test_a_row_of_an_orchard_is_not_taken_for_another(recordings, tmp_path):
             assert separation(answer.pose, query.poses[frame])[0] < 1
             found += 1
     assert found >= 5
+
+
+def test_a_loop_is_closed_although_the_odometry_slid_along_a_wall(recordings, tmp_path):
+    import map_board
+
+    drive = recordings.drive("kitti00", "whole", "fov70")
+    site = build_map(stream(drive)[0], None, tmp_path / "map")
+    assert map_board.path_error(site.layout.frames.poses, drive.poses) < 3
+
+
+def test_a_narrow_view_is_held_where_it_faces_what_the_map_never_saw(recordings, tmp_path):
+    site = build_map(*stream(recordings.drive("nclt", "map", "fov70")), tmp_path / "map")
+    query = recordings.drive("nclt", "query", "fov120")
+    scans, odometry = stream(query)
+    estimates = Localizer(site).replay(scans[:155], odometry)
+    off = [
+        separation(e.pose, pose)[0] for e, pose in zip(estimates, query.poses, strict=False) if e.localised
+    ]
+    assert (len(off) > 130, max(off) < 1) == (True, True)
+
+
+def test_a_corridor_does_not_contradict_its_own_scans(recordings, tmp_path):
+    scans, poses = stream(recordings.drive("warsaw_corridor", "map"))
+    recognizer = Recognizer(build_map(scans, poses, tmp_path / "map", spacing=1))
+    assert sum(recognizer.recognize(scan).code == "contradicted" for scan in scans) <= 1

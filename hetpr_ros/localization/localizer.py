@@ -218,6 +218,7 @@ class Localizer:
         """Nothing before a break is merged with what follows."""
         self._lose(reason)
         self._recent.clear()
+        self._odometer.restart()
         self._finder.restart(self._finder.leader, keep_priors=reason == INTERRUPTED)
 
 

@@ -35,6 +35,10 @@ class Odometer:
         self._recent: deque[Scan] = deque(maxlen=RECENT_FRAMES)
         self._builtin: ScanOdometry | None = None
 
+    def restart(self) -> None:
+        """Drop all before the last scan. After a carry, the old ground would still fit, and mislead."""
+        self._recent, self._builtin = deque(list(self._recent)[-1:], RECENT_FRAMES), None
+
     def advance(self, scan: Scan, supplied: Trajectory | None) -> Motion:
         """Return a scan's motion. `supplied` are the LiDAR's poses in the robot's odometry."""
         before = self._recent[-1].stamp_ns if self._recent else None

@@ -9,6 +9,7 @@ from hetpr_ros import HetprError, Trajectory
 from hetpr_ros.geometry.neighbours import nearest_neighbours, surface_normals
 from hetpr_ros.geometry.transforms import (
     bearing,
+    change_between,
     inverse,
     nearest_rigid,
     planar,
@@ -17,6 +18,7 @@ from hetpr_ros.geometry.transforms import (
     upright,
 )
 from hetpr_ros.geometry.voxels import downsample
+from hetpr_ros.scene.alignment import changed
 from hetpr_ros.scene.visibility import visible
 
 seeds = st.integers(0, 2**32 - 1)
@@ -36,6 +38,12 @@ def wall(x):
 def test_a_transform_and_its_inverse_cancel(seed, degrees):
     points, pose = cloud(seed, 50), turned("xyz", degrees, [3, -40, 7])
     np.testing.assert_allclose(transform(inverse(pose), transform(pose, points)), points, atol=1e-4)
+
+
+@given(angles, st.tuples(*[st.floats(-1.7, 1.7)] * 6))
+def test_a_change_is_found_again_between_the_poses(degrees, change):
+    pose = turned("xyz", degrees, [3, -40, 7])
+    np.testing.assert_allclose(change_between(pose, changed(pose, np.array(change))), change, atol=1e-6)
 
 
 @given(angles)

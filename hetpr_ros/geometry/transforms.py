@@ -54,9 +54,12 @@ def separation(first: Array, second: Array) -> tuple[float, float]:
 
 
 def change_between(first: Array, second: Array) -> Array:
-    """Return the shift, and the small rotation about the fixed axes, that lead from one pose to another."""
+    """Return the shift, and the rotation vector about the fixed axes, that lead from one pose to another."""
     turn = second[:3, :3] @ first[:3, :3].T
-    return np.array([*(second[:3, 3] - first[:3, 3]), *(turn - turn.T)[[2, 0, 1], [1, 2, 0]] / 2])
+    axis = (turn - turn.T)[[2, 0, 1], [1, 2, 0]] / 2
+    sine = max(np.sqrt(axis @ axis), 1e-12)
+    angle = np.arctan2(sine, (turn.trace() - 1) / 2)
+    return np.concatenate([second[:3, 3] - first[:3, 3], axis * angle / sine])
 
 
 @kernel

@@ -14,7 +14,7 @@ from ..scene.rays import HIT, LOOSE, SHORT, UNKNOWN, ray_ends
 from ..support.kernels import Array
 from ..verification.covariance import CORRELATION, MAP_ERROR, in_map
 from ..verification.local_maps import LocalMap, LocalMaps
-from ..verification.measure import NO_PRIOR
+from ..verification.measure import LOOSE_DEVIATION, NO_PRIOR
 from .filter import PoseFilter
 from .frames import COMPARED, LEAST_POINTS, Frame, follows_on
 from .hypotheses import Hypothesis
@@ -39,7 +39,6 @@ AS_USUAL = 0.5  # of that drop, within which a scan fits as well as they did
 CONTINUITY = (0.65, 0.95)
 PLAIN_DROPS = 1.5
 UNSUPPORTED_CONTINUITY = 1.1  # to resume where the map shows too little
-PINNED = 0.2  # m; the deviation within which surfaces must fix a pose that is not where it was predicted
 SURPRISING_TURN = 3.0  # degrees
 SLIPPED_TURN = 10.0  # degrees from every guess, which no slip or bump explains
 
@@ -117,7 +116,7 @@ class Tracker:
             return self._as_predicted(check) and bool(follows_on(frame, self.frames, UNSUPPORTED_CONTINUITY))
         # Where the odometry proves wrong, it is no guide along a wall either: a carry may have gone that way.
         surprising = self.supported(check) and not self._as_predicted(check)
-        if surprising and constraints(check.rows, frame.lever)[1][0] < CORRELATION / PINNED**2:
+        if surprising and constraints(check.rows, frame.lever)[1][0] < CORRELATION / LOOSE_DEVIATION**2:
             return False
         drops = drop if unbroken and self.supported(check) else max(self._fall(check), 1)
         follows = follows_on(frame, self.frames, float(np.interp(drops, [0, PLAIN_DROPS], CONTINUITY)))

@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from ..geometry.transforms import inverse, rigid, separation, transform
 from ..scene.alignment import align
@@ -79,12 +78,6 @@ class Target:
                 break
             pose, slack = fit.pose, max(slack / 2, self._surfels.voxel)
         return fit._replace(start=start)
-
-
-def change_between(before: Array, after: Array) -> Array:
-    """Return the change that takes one pose to another: a shift, and a rotation vector about the sensor."""
-    turn = scipy.spatial.transform.Rotation.from_matrix(after[:3, :3] @ before[:3, :3].T)
-    return np.append(after[:3, 3] - before[:3, 3], turn.as_rotvec())
 
 
 @kernel

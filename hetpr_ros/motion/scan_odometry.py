@@ -11,14 +11,14 @@ import numpy as np
 
 from ..errors import HetprError
 from ..geometry.trajectory import Trajectory
-from ..geometry.transforms import inverse, move, nearest_rigid, planar, rigid, separation
+from ..geometry.transforms import change_between, inverse, move, nearest_rigid, planar, rigid, separation
 from ..geometry.voxels import downsample, thin
 from ..scans.aggregation import deskew, moved_points
 from ..scans.scan import Scan
 from ..scene.alignment import changed
 from ..support.kernels import Array
 from ..support.progress import progress
-from .matching import Fit, Target, change_between
+from .matching import Fit, Target
 
 NAME = "the built-in odometry"
 RAW_POINTS = 16_000  # of a scan, which are read

@@ -24,7 +24,7 @@ STOREY = 2.0  # m; places this far above each other are on different floors
 SKY = 5  # of those steps above the skyline, where the map must show nothing
 LEAST_SKYLINE = 8  # points that must end where the map does
 SKYLINE_ERROR = 0.06  # m
-LOOSE = 0.4  # m; the deviation from which surfaces do not fix a direction
+LOOSE_DEVIATION = 0.4  # m, from which surfaces do not fix a direction
 
 
 class Start(NamedTuple):
@@ -80,7 +80,7 @@ class Fit:
     @property
     def loose_directions(self) -> int:
         """Along how many of its three directions the surfaces leave the position open."""
-        return int(np.count_nonzero(np.linalg.eigvalsh(self.covariance[:3, :3]) > LOOSE**2))
+        return int(np.count_nonzero(np.linalg.eigvalsh(self.covariance[:3, :3]) > LOOSE_DEVIATION**2))
 
     @cached_property
     def freest(self) -> Array:

@@ -28,6 +28,7 @@ COMPARED_POINTS = 300
 LEAST_COMPARED = 25
 OPEN_GROUND = 500  # points
 USUAL_CONTINUITY = 0.6  # until the earlier frames show theirs
+LEAST_CONTINUITY = 0.5  # that is taken for usual, as unrelated sparse scans come close to less
 VOXEL = 0.27  # m, at a typical range of
 NEAR_RANGE = 5.0  # m, growing with the square root of that
 SECTORS = 72
@@ -106,7 +107,7 @@ def follows_on(frame: Frame, earlier: Sequence[Frame], share: float) -> bool | N
             continue
         if usual is None:
             known = [later.continuity(first) for first, later in pairwise(earlier)]
-            usual = max(min(filter(None, known), default=USUAL_CONTINUITY), USUAL_CONTINUITY / 2)
+            usual = max(min(filter(None, known), default=USUAL_CONTINUITY), LEAST_CONTINUITY)
         if continuity >= share * usual:
             return True
         verdict = False

@@ -78,14 +78,14 @@ class Hypotheses:
             own.evidence, own.offered = SETTLED - (1 - novelty) * behind, True
         odds = np.array([own.fit.odds for own in self.all if own.fit])
         best = fits[0]
-        others = max(
-            fresh, best.odds - best.evidence.odds_of_being_mapped() + self._rules.min_margin * UNIT / 2
-        )
-        others = max(others, odds.min()) if len(odds) >= CROWD else others
+        moved = best.evidence.movable / (best.evidence.movable + WEIGHTS.doubt)
+        chance = float(np.interp(moved, [0, 1], CHANCE))
+        # Being off the map has a margin of its own, so chance is not allowed for twice.
+        off_map = best.odds - best.evidence.odds_of_being_mapped() + self._rules.min_margin * UNIT / 2
+        others = max(fresh, off_map - chance, odds.min() if len(odds) >= CROWD else -np.inf)
         odds, before = np.append(odds, others), np.array([*(own.evidence for own in self.all), self._others])
         rivals = np.where(odds == odds.max(), np.sort(odds)[-2], odds.max())
-        moved = best.evidence.movable / (best.evidence.movable + WEIGHTS.doubt)
-        evidence, chance = before - before.max(), np.interp(moved, [0, 1], CHANCE)
+        evidence = before - before.max()
         evidence = np.clip(evidence + novelty * (odds - rivals + chance), None, 0)
         evidence = np.maximum(evidence - evidence.max(), -SETTLED)
         self._others = float(evidence[-1])

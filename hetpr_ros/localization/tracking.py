@@ -61,6 +61,7 @@ class Tracker:
         self.filter = PoseFilter(hypothesis.T_map_path @ frame.pose, covariance, maps.map.up)
         self.frames: deque[Frame] = deque(maxlen=COMPARED)  # the last that bore the pose out
         self._qualities: deque[float] = deque(maxlen=REMEMBERED)
+        self._contradicted = False  # by any frame since those
 
     @property
     def floor(self) -> Array:
@@ -109,19 +110,27 @@ class Tracker:
         The worse a frame fits the map beside the last few, the better it must follow on from them. After a
         frame that did not bear the pose out, the map alone proves nothing: one street fits another.
         """
-        drop, steady = self._drop(check), unbroken and self._as_predicted(check)
+        verdict = self._verdict(frame, check, unbroken)
+        self._contradicted |= verdict is False
+        return verdict
+
+    def _verdict(self, frame: Frame, check: Check, unbroken: bool) -> bool | None:
+        drop, predicted, supported = self._drop(check), self._as_predicted(check), self.supported(check)
+        steady = unbroken and predicted
         if steady and drop < AS_USUAL and check.quality is not None and check.quality > BEYOND_DOUBT:
             return True
-        if not unbroken and check.quality is not None and not self.supported(check):
-            return self._as_predicted(check) and bool(follows_on(frame, self.frames, UNSUPPORTED_CONTINUITY))
+        if check.quality is None and self._contradicted:
+            return None
+        if not unbroken and check.quality is not None and not supported:
+            return predicted and bool(follows_on(frame, self.frames, UNSUPPORTED_CONTINUITY))
         # Where the odometry proves wrong, it is no guide along a wall either: a carry may have gone that way.
-        surprising = self.supported(check) and not self._as_predicted(check)
-        if surprising and constraints(check.rows, frame.lever)[1][0] < CORRELATION / LOOSE_DEVIATION**2:
+        if supported and not predicted and _loose(frame, check):
             return False
-        drops = drop if unbroken and self.supported(check) else max(self._fall(check), 1)
+        drops = drop if unbroken and supported else max(self._fall(check), 1)
         follows = follows_on(frame, self.frames, float(np.interp(drops, [0, PLAIN_DROPS], CONTINUITY)))
         # The odometry may have slipped. But registering makes even another street follow on fairly well.
-        if not follows and drop < AS_USUAL and check.foreseen:
+        slipped = drop < AS_USUAL and check.foreseen and not self._contradicted
+        if not follows and slipped and not _loose(frame, check):
             registered = replace(frame, pose=inverse(self.hypothesis.T_map_path) @ check.pose)
             follows = follows_on(registered, self.frames, CONTINUITY[1]) or follows
         return steady if follows is None and drop < 1 else follows
@@ -141,6 +150,7 @@ class Tracker:
 
     def fuse(self, frame: Frame, check: Check) -> None:
         self.frames.append(frame)
+        self._contradicted = False
         if check.quality is not None:
             self._qualities.append(check.quality)
         if self.supported(check):
@@ -156,6 +166,11 @@ class Tracker:
             if np.linalg.norm(lidar_map.positions[nearest] - position) < own - LOYALTY:
                 self._place = nearest
         return self._maps.around(self._place)
+
+
+def _loose(frame: Frame, check: Check) -> bool:
+    """Return whether the surfaces leave a registered pose open in some direction."""
+    return bool(constraints(check.rows, frame.lever)[1][0] < CORRELATION / LOOSE_DEVIATION**2)
 
 
 def _quality(ends: Array) -> float | None:

@@ -28,7 +28,9 @@ class Weights(NamedTuple):
     slide_doubt: float = 3.0  # patches, when a pose is weighed against a step aside
     # Against being off the map:
     unmapped: float = 0.17  # an unknown ray
-    off_map: float = -0.52  # the log odds that a query reaches somewhere all the same
+    chance_patches: float = 50.0  # that a wall or a corner elsewhere may fit
+    breadth: float = 0.3  # for the pose, as it fits more patches than that
+    off_map: float = -0.31  # the log odds that a query reaches somewhere all the same
 
 
 WEIGHTS = Weights()
@@ -65,12 +67,17 @@ class Evidence(NamedTuple):
         """The share of the query's structure that lies on the map's."""
         return (self.hit + self.loose) / self.rays
 
+    @property
+    def coverage(self) -> float:
+        """The share of its patches that have a hit."""
+        return self.covered / (self.sampled + 1)
+
     def odds(self, w: Weights = WEIGHTS) -> float:
         """Return the log odds of what bears the pose out against what contradicts it.
 
         In foliage nearly any ray hits. Only the true pose has them snug, and in every patch.
         """
-        support = self.snug + w.covered * self.rays * self.covered / (self.sampled + 1) + 1
+        support = self.snug + w.covered * self.rays * self.coverage + 1
         return np.log(support / (self._against(w, w.doubt) + w.walls * self.walls))
 
     def loss_at(self, slid: "Evidence", w: Weights = WEIGHTS) -> float:
@@ -80,7 +87,8 @@ class Evidence(NamedTuple):
     def odds_of_being_mapped(self, w: Weights = WEIGHTS) -> float:
         """Return the lead in log odds over being somewhere that the map does not hold."""
         against = self._against(w, w.least_doubt) + w.unmapped * self.unknown
-        return np.log((self.hit + 1) / against) - w.off_map
+        breadth = np.log1p(self.patches * self.coverage / w.chance_patches)
+        return np.log((self.hit + 1) / against) + w.breadth * breadth - w.off_map
 
     def lead_over(self, rival: "Evidence", w: Weights = WEIGHTS) -> float:
         """Return the lead in log odds over another pose of the same rays.

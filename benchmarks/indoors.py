@@ -15,7 +15,7 @@ from hetpr_ros.simulation.worlds import WORLDS
 from .common import Rows, kept_map
 from .verification import Query, simulated, with_truth
 
-SEEDS = (51, 52, 53)
+SEEDS = (61, 62, 63)
 TIMES = 2  # as many queries of each world as the fit has
 # A panoramic map, and narrower or sparser queries: metres of route, speed, the map's LiDAR, and theirs.
 PAIRS = {

@@ -147,9 +147,9 @@ def _records(group: str, lidar_map: Map, queries: Iterator[Query], tolerance: fl
 
 def _measured(fits: list[Fit]) -> tuple[list[Evidence], list[float]]:
     best, rivals = fits[0], [rival for rival in fits[1:] if rival.sample is fits[0].sample]
-    allowances = [rival.handicap - best.handicap for rival in rivals] + [np.inf] * RIVALS
+    allowances = [-best.handicap, *(rival.handicap - best.handicap for rival in rivals), *[np.inf] * RIVALS]
     evidence = [fit.evidence for fit in (best, *best.slides, *rivals, *[best] * RIVALS)]
-    return evidence[: 3 + RIVALS], allowances[:RIVALS]
+    return evidence[: 3 + RIVALS], allowances[: 1 + RIVALS]
 
 
 def _scores(weights: Weights, evidence: np.ndarray, allowances: np.ndarray) -> np.ndarray:
@@ -159,8 +159,6 @@ def _scores(weights: Weights, evidence: np.ndarray, allowances: np.ndarray) -> n
         (Evidence(*counts.T) for counts in evidence.transpose(1, 0, 2)),
     )
     losses = [best.loss_at(slid, weights) / rules.min_constraint for slid in others[:2]]
-    leads = [
-        best.lead_over(rival, weights) + extra for rival, extra in zip(others[2:], allowances.T, strict=True)
-    ]
-    margins = np.divide([*leads, best.odds_of_being_mapped(weights)], rules.min_margin)
+    leads = [best.odds_of_being_mapped(weights), *(best.lead_over(rival, weights) for rival in others[2:])]
+    margins = (leads + allowances.T) / rules.min_margin
     return np.min([*losses, *margins], axis=0) / UNIT * (best.overlap > rules.min_overlap)

@@ -129,6 +129,16 @@ def test_the_end_of_a_hall_that_a_narrow_map_barely_shows_is_a_rival(tmp_path):
         assert min(separation(pose, truth)[0] for pose, *_ in answer.measurements) < 0.3
 
 
+def test_a_hall_whose_ceiling_is_not_mapped_is_not_taken_upside_down(tmp_path):
+    world = WORLDS["hall"](100, 51)
+    mapping, drive = Drive(world, "aeva", speed=5), Drive(world, "avia", 52, True, 2.5, traffic=True)
+    scans = [mapping.scan(frame) for frame in range(120)]
+    recognizer = Recognizer(build_map(scans, mapping.truth, tmp_path / "map.hetpr", spacing=2))
+    for last in (156, 360):
+        answer = recognizer.recognize([drive.scan(last - i) for i in range(19, -1, -1)], drive.odometry)
+        assert not answer.accepted or separation(answer.pose, drive.truth.at(answer.stamp_ns))[0] < 0.3
+
+
 def test_odometry_levels_a_lidar_that_sees_only_foliage():
     rng, up = np.random.default_rng(0), np.array([0.0, 0, 1])
     crowns = rng.uniform([-20, -20, 3, 0], [20, 20, 9, 0], (5000, 4)).astype(np.float32)

@@ -81,7 +81,7 @@ class Hypotheses:
         moved = best.evidence.movable / (best.evidence.movable + WEIGHTS.doubt)
         chance = float(np.interp(moved, [0, 1], CHANCE))
         # Being off the map has a margin of its own, so chance is not allowed for twice.
-        off_map = best.odds - best.evidence.odds_of_being_mapped() + self._rules.min_margin * UNIT / 2
+        off_map = best.odds - best.mapped + self._rules.min_margin * UNIT / 2
         others = max(fresh, off_map - chance, odds.min() if len(odds) >= CROWD else -np.inf)
         odds, before = np.append(odds, others), np.array([*(own.evidence for own in self.all), self._others])
         rivals = np.where(odds == odds.max(), np.sort(odds)[-2], odds.max())
@@ -103,7 +103,7 @@ class Hypotheses:
         margin, rules = self._rules.min_margin * UNIT, self._rules
         if self.lead(leader) < CONFIRMED or best.odds - fit.odds > OVERRULED * margin:
             return None
-        mapped = fit.evidence.odds_of_being_mapped() > margin / 2 and fit.evidence.overlap > rules.min_overlap
+        mapped = fit.mapped > margin / 2 and fit.evidence.overlap > rules.min_overlap
         return (
             leader
             if mapped

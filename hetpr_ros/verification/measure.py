@@ -70,6 +70,11 @@ class Fit:
         return float(self.evidence.odds()) - self.handicap
 
     @cached_property
+    def mapped(self) -> float:
+        """The lead in log odds over being off the map, where the sensor would be the likelier way up."""
+        return float(self.evidence.odds_of_being_mapped()) - self.handicap
+
+    @cached_property
     def constraints(self) -> tuple[Array, Array]:
         return constraints(self.rows, self.sample.lever, calibrated=True)
 

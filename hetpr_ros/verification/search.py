@@ -30,6 +30,7 @@ SIFTED = 100  # poses, of which a prior may admit few, and
 ADMITTED = 10  # the most of those that are registered
 UNLIKELY = 1.4  # times the merit by which a way up must trail the best to be handicapped
 HANDICAP = 0.85  # log odds; enough that an upside-down twin does not rival the upright pose
+OPPOSITE = -0.9  # cosine between two ways up
 OFFER_METRES = 1.5  # beyond a method's slack, within which its candidate stands for a fit
 OFFER_DEGREES = 15.0
 
@@ -155,15 +156,22 @@ def _unlikely(view: View, likeliest: View) -> bool:
     return likeliest.merit > UNLIKELY * view.merit
 
 
+def _handicap(view: View, likeliest: View) -> float:
+    """Return the log odds against a way up. Upside down, a plain hall fits as well, so merit must decide."""
+    if view.T_level_sensor[2, :3] @ likeliest.T_level_sensor[2, :3] > OPPOSITE:
+        return HANDICAP * _unlikely(view, likeliest)
+    return HANDICAP * float(np.log(likeliest.merit / view.merit) / np.log(UNLIKELY))
+
+
 def _starts(offers: list[Offer], likeliest: View) -> list[Start]:
     """Return the offers for one view that are worth registering."""
     if not offers:
         return []
-    handicap = HANDICAP * _unlikely(offers[0].view, likeliest)
+    unlikely, handicap = _unlikely(offers[0].view, likeliest), _handicap(offers[0].view, likeliest)
     least = min(RIVAL_SHARE * offers[0].candidate.score, np.nextafter(offers[0].candidate.score, -1))
     worthy = [
         offer
-        for offer in offers[: len(offers) // 3 + 1 if handicap else None]
+        for offer in offers[: len(offers) // 3 + 1 if unlikely else None]
         if offer.candidate.score > least or offer.candidate.foremost
     ]
     worthy.sort(key=lambda offer: not offer.candidate.foremost)

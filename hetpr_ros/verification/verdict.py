@@ -38,7 +38,7 @@ def judge(fits: Sequence[Fit], rules: VerificationSettings, foreseen: bool = Fal
     """
     best, *rivals = fits
     evidence = best.evidence
-    mapped = (float(evidence.odds_of_being_mapped()) + FORESEEN * foreseen) / UNIT
+    mapped = (best.mapped + FORESEEN * foreseen) / UNIT
     if mapped < rules.min_margin or evidence.overlap < rules.min_overlap:
         against = evidence.short + evidence.crossed + evidence.astray
         contradicted = against > max(evidence.unknown, CONTRADICTING * evidence.rays)

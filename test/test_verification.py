@@ -92,6 +92,15 @@ def test_cars_do_not_choose_between_like_floors(tmp_path):
     assert Recognizer(recognizer.map, stricter).recognize(same_day).code == "rivalled"
 
 
+def test_a_like_floor_counts_although_other_poses_rank_above_it(tmp_path):
+    world = WORLDS["car_park"](400, 61)
+    mapping, drive = Drive(world, "velodyne"), Drive(world, "aeva", 63, speed=5, traffic=True)
+    recognizer = Recognizer(build_map(mapping, mapping.truth, tmp_path / "map.hetpr", spacing=2))
+    for frame in range(617, 622):
+        answer = recognizer.recognize(drive.scan(frame), drive.odometry)
+        assert not answer.accepted or separation(answer.pose, drive.truth.at(answer.stamp_ns))[0] < 0.3
+
+
 def test_an_office_and_a_street_in_one_map(tmp_path):
     world = WORLDS["site"](160, 2)
     mapping, drive = Drive(world, "velodyne", speed=8), Drive(world, "velodyne", 1, reverse=True, speed=8)

@@ -59,12 +59,14 @@ def contenders(
             rough = ranked(
                 [*rough, *(found for way in _ways(best) for found in screened(_repeats(best, way)))]
             )
-        rough = ranked([*rough, *screened(_other_floors(maps.map, rough[0]))])
+        floors = list(screened(_other_floors(maps.map, rough[0])))
+        rough = ranked([*rough, *floors])
         close = [found for found in rough[: FINALISTS + 1] if found.odds > rough[0].odds - OUTCLASSED]
         fresh = [fit(maps, sample, found.start, CLOSE_SLACK) for found in _other_than(fits, close)]
         if (fits := ranked([*fits, *fresh]))[0] is best:
             break
-    return fits + _other_than(fits, rough[: FINALISTS + 1])
+    # Another floor that fits at all makes the best one doubtful, however many poses rank above it.
+    return fits + _other_than(fits, ranked([*rough[: FINALISTS + 1], *floors]))
 
 
 def _other_than(known: Sequence[Fit], fits: Iterable[Fit]) -> list[Fit]:

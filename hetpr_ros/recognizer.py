@@ -14,7 +14,7 @@ from .geometry.region import Region
 from .geometry.trajectory import Trajectory
 from .maps.map import Map
 from .motion.body import without_body
-from .reasons import BELOW_THRESHOLD, CODES, LOW_OVERLAP, NO_CANDIDATE, NO_STRUCTURE, RIVALLED
+from .reasons import BELOW_THRESHOLD, CODES, LOW_OVERLAP, NO_CANDIDATE, NO_STRUCTURE, RIVALLED, UNCONSTRAINED
 from .scans.aggregation import Submap, aggregate
 from .scans.scan import Scan
 from .scans.windows import covered, query_windows
@@ -156,7 +156,7 @@ class Recognizer:
                     reason,
                     score,
                     pose=best.pose,
-                    covariance=best.covariance,
+                    covariance=best.sliding_covariance if reason == UNCONSTRAINED else best.covariance,
                     overlap=best.evidence.overlap,
                 )
             answer = replace(answer, measurements=measured)

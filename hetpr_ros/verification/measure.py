@@ -10,7 +10,7 @@ from ..geometry.transforms import UP, rigid
 from ..scene.alignment import align, changed, constraints
 from ..scene.rays import hits_along
 from ..support.kernels import Array
-from .covariance import covariance_of
+from .covariance import covariance_of, in_map
 from .evidence import Evidence
 from .local_maps import LocalMap, LocalMaps
 from .sample import Sample
@@ -24,6 +24,7 @@ STOREY = 2.0  # m; places this far above each other are on different floors
 SKY = 5  # of those steps above the skyline, where the map must show nothing
 LEAST_SKYLINE = 8  # points that must end where the map does
 SKYLINE_ERROR = 0.06  # m
+FREE_STEPS = 3  # aside; the least deviation where one of them loses nothing
 LOOSE_DEVIATION = 0.4  # m, from which surfaces do not fix a direction
 
 
@@ -97,6 +98,12 @@ class Fit:
             np.linalg.eigh(units * planar * units[:, None])[1][:, 0] * units * self.sample.elsewhere
         )
         return change
+
+    @property
+    def sliding_covariance(self) -> Array:
+        """The covariance if a step aside fits as well. A few stray normals may seem to fix it even so."""
+        step = FREE_STEPS * in_map(self.freest[:, None], self.local.T_map_local)
+        return self.covariance + step @ step.T
 
     @cached_property
     def slides(self) -> list["Fit"]:
